@@ -1,0 +1,276 @@
+"""The online linear learner and its gates: section 3 and Algorithm 2 of Javed et al. (2020)."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import expit
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from causalbook.checks import check_choice, check_count, check_number
+from causalbook.compiler import compiled
+from causalbook.variance import track
+
+GATE_RULES = (None, "working", "printed", "printed_softmax", "printed_algorithm2")
+_NO_GATES, _WORKING, _PRINTED, _SOFTMAX, _ALGORITHM2 = range(5)
+_PRINTED_PERIOD = 50_000
+# Rows of the state array. The bias is one more column, always active and never gated.
+_W, _MOMENT1, _MOMENT2, _U, _V, _G, _GATE = range(7)
+_FLUSH_PERIOD = 1024
+
+
+class _Settings(NamedTuple):
+    learning_rate: float
+    l1: float
+    l2: float
+    irm_penalty: float
+    logistic: bool
+    alpha: float
+    beta: float
+    rule: int
+    gate_rate: float
+    warm_up: int
+
+
+@compiled
+def _move_gates(v: np.ndarray, g: np.ndarray, gate: np.ndarray, rule: int, rate: float) -> None:
+    n = len(v) - 1
+    total, squares = 0.0, 0.0
+    for i in range(n):
+        total += v[i]
+        squares += v[i] * v[i]
+    if squares == 0:
+        return
+    centre, scale = total / n, 1.0
+    if rule == _WORKING:
+        scale = rate / np.sqrt(squares)
+    elif rule == _PRINTED:
+        scale = 1 / squares
+    elif rule == _ALGORITHM2:
+        centre, scale = 0.0, rate
+    if rule == _SOFTMAX:
+        shares = np.exp(v[:n] - v[:n].max())
+        g[:n] -= shares / shares.sum()
+        gate[:n] = np.nan
+        return
+    for i in range(n):
+        g[i] -= scale * (v[i] - centre)
+        gate[i] = np.nan  # stale: σ(g) is worked out again when the feature is next active
+
+
+@compiled
+def _learn(
+    state: np.ndarray, features: np.ndarray, targets: np.ndarray, step: int, s: _Settings
+) -> float:
+    """Learn from each row in turn, and return the sum of the squared errors made on the way."""
+    w, first, second = state[_W], state[_MOMENT1], state[_MOMENT2]
+    u, v, g, gate = state[_U], state[_V], state[_G], state[_GATE]
+    n = features.shape[1]
+    active = np.empty(n + 1, np.uint32)
+    gradient = np.zeros(n + 1)
+    every_step = s.rule in (_WORKING, _ALGORITHM2)
+    squared_errors = 0.0
+    for row in range(len(targets)):
+        step += 1
+        count = 0
+        for i in range(n):
+            active[count] = i
+            count += features[row, i]
+        z = w[n]
+        for k in range(count):
+            j = active[k]
+            if np.isnan(gate[j]):
+                gate[j] = 1 / (1 + np.exp(-g[j]))
+            z += w[j] * gate[j]
+
+        prediction = 1 / (1 + np.exp(-z)) if s.logistic else z
+        error = prediction - targets[row]
+        squared_errors += error * error
+        slope = error
+        if s.irm_penalty:  # the derivative of (error · z)², IRM's penalty on one example
+            curvature = prediction * (1 - prediction) if s.logistic else 1.0
+            slope += s.irm_penalty * 2 * error * z * (error + curvature * z)
+
+        for i in range(n):
+            gradient[i] = s.l1 * ((w[i] > 0) - (w[i] < 0)) + 2 * s.l2 * w[i]
+        for k in range(count):
+            gradient[active[k]] += slope * gate[active[k]]
+        gradient[n] = slope
+
+        rate, epsilon = s.learning_rate, 1e-8
+        if step < 40_000:  # past this, Adam's bias corrections equal 1 in double precision
+            correction = np.sqrt(1 - 0.999**step)
+            rate, epsilon = rate * correction / (1 - 0.9**step), epsilon * correction
+        for i in range(n + 1):
+            first[i] = 0.9 * first[i] + 0.1 * gradient[i]
+            second[i] = 0.999 * second[i] + 0.001 * gradient[i] * gradient[i]
+            w[i] -= rate * first[i] / (np.sqrt(second[i]) + epsilon)
+        if step % _FLUSH_PERIOD == 0:  # denormal numbers are many times slower than zeros
+            first[np.abs(first) < 1e-200] = 0
+
+        for k in range(count):
+            track(u, v, active[k], w[active[k]], s.alpha, s.beta)
+        if s.rule != _NO_GATES and step > s.warm_up and (every_step or step % _PRINTED_PERIOD == 0):
+            _move_gates(v, g, gate, s.rule, s.gate_rate)
+    return squared_errors
+
+
+def _binary_rows(X: ArrayLike) -> np.ndarray:
+    rows = np.atleast_2d(np.asarray(X))
+    if rows.ndim != 2 or not rows.size:
+        raise ValueError(f"X needs a row a step and a column a feature; its shape is {rows.shape}.")
+    if rows.dtype != bool and not ((rows == 0) | (rows == 1)).all():
+        raise ValueError("X must be binary: it holds a value that is missing, or not 0 or 1.")
+    return np.ascontiguousarray(rows, dtype=bool)
+
+
+class OnlineLearner(BaseEstimator):
+    """A linear model on binary features that learns by Adam, one example at a time.
+
+    Parameters
+    ----------
+    gate_rule
+        ``None`` for no gates. Otherwise feature i is scaled by σ(gᵢ), and after ``warm_up`` steps
+        g falls by ``gate_rate`` · (v − mean v) / ‖v‖ each step (``"working"``), by
+        (v − mean v) / ‖v‖² or softmax(v) every 50,000 steps (``"printed"``,
+        ``"printed_softmax"``), or by ``gate_rate`` · v each step (``"printed_algorithm2"``).
+    loss
+        ``"log"`` for targets of 0 and 1, or ``"squared"`` (half the squared error) for any.
+    l1, l2
+        Strengths of the penalties ‖w‖₁ and ‖w‖², which spare the bias.
+    irm_penalty
+        Weight of IRM's penalty on the latest example alone, the paper's "online IRM".
+    alpha, beta
+        Decay of the running mean ``u_`` and of the running variance ``v_`` of each weight.
+    record_every
+        Keep w, u, v and the gates in ``history_`` every so many steps.
+
+    Examples
+    --------
+    >>> from causalbook.worlds.mdp import ColoredMDP
+    >>> world = ColoredMDP(seed=0)
+    >>> steps = world.draw(1_000_000)
+    >>> learner = OnlineLearner(gate_rule="working").fit(steps.one_hot(), steps.label)
+    >>> print(world.score_one_hot(learner.predict))
+    {'seen': 75.0, 'unseen': 75.0}
+    """
+
+    def __init__(
+        self,
+        gate_rule: str | None = None,
+        *,
+        loss: str = "log",
+        learning_rate: float = 1e-3,
+        l1: float = 1e-4,
+        l2: float = 0.0,
+        irm_penalty: float = 0.0,
+        alpha: float = 0.999,
+        beta: float = 0.9999,
+        gate_rate: float = 1e-4,
+        warm_up: int = 500_000,
+        record_every: int | None = None,
+    ) -> None:
+        self.gate_rule = gate_rule
+        self.loss = loss
+        self.learning_rate = learning_rate
+        self.l1 = l1
+        self.l2 = l2
+        self.irm_penalty = irm_penalty
+        self.alpha = alpha
+        self.beta = beta
+        self.gate_rate = gate_rate
+        self.warm_up = warm_up
+        self.record_every = record_every
+
+    def _settings(self) -> _Settings:
+        check_choice("gate_rule", self.gate_rule, GATE_RULES)
+        check_choice("loss", self.loss, ("log", "squared"))
+        check_count("warm_up", self.warm_up, 0)
+        if self.record_every is not None:
+            check_count("record_every", self.record_every)
+        numbers: dict[str, Any] = {}
+        for name in ("learning_rate", "l1", "l2", "irm_penalty", "gate_rate", "alpha", "beta"):
+            value, is_decay = getattr(self, name), name in ("alpha", "beta")
+            check_number(name, value, 0, 1 if is_decay else np.inf, strict=is_decay)
+            numbers[name] = float(value)
+        rule = GATE_RULES.index(self.gate_rule)
+        return _Settings(logistic=self.loss == "log", rule=rule, warm_up=self.warm_up, **numbers)
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Start afresh and make one pass over the rows, in order."""
+        return self._pass(X, y, afresh=True)
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Go on with one example or many. How the stream is cut does not change the result."""
+        return self._pass(X, y, afresh=not hasattr(self, "state_"))
+
+    def _pass(self, X: ArrayLike, y: ArrayLike, afresh: bool) -> Self:
+        settings = self._settings()
+        features = _binary_rows(X) if afresh else self._known_rows(X)
+        targets = np.ascontiguousarray(y, dtype=float)
+        if targets.shape != (len(features),) or not np.isfinite(targets).all():
+            raise ValueError(f"y must hold a finite number for each of {len(features)} rows.")
+        if settings.logistic and not ((targets == 0) | (targets == 1)).all():
+            raise ValueError('Log loss needs targets of 0 and 1; pass loss="squared" for others.')
+        if afresh:
+            self.n_features_in_ = features.shape[1]
+            self.state_ = np.zeros((7, self.n_features_in_ + 1))
+            self.state_[_G] = np.inf if self.gate_rule is None else 0
+            self.state_[_GATE] = np.nan
+            self.steps_, self.squared_errors_ = 0, 0.0
+            self._records: list[tuple[int, np.ndarray]] = []
+        period, start = self.record_every, 0
+        while start < len(targets):
+            stop = start + period - self.steps_ % period if period else len(targets)
+            rows, labels = features[start:stop], targets[start:stop]
+            self.squared_errors_ += _learn(self.state_, rows, labels, self.steps_, settings)
+            self.steps_ += len(labels)
+            if period and self.steps_ % period == 0:
+                snapshot = np.column_stack([self.weights_, self.u_, self.v_, self.gates_])
+                self._records.append((self.steps_, snapshot))
+            start = stop
+        return self
+
+    def _known_rows(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        rows = _binary_rows(X)
+        if rows.shape[1] != self.n_features_in_:
+            raise ValueError(f"X has {rows.shape[1]} features, not {self.n_features_in_}.")
+        return rows
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """The gated linear score: log-odds under log loss."""
+        return self._known_rows(X) @ (self.weights_ * self.gates_) + self.state_[_W, -1]
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The likelier class under log loss, or the score itself under squared error."""
+        score = self.decision_function(X)
+        return (score > 0).astype(int) if self.loss == "log" else score
+
+    @property
+    def weights_(self) -> np.ndarray:
+        return self.state_[_W, :-1].copy()
+
+    @property
+    def u_(self) -> np.ndarray:
+        return self.state_[_U, :-1].copy()
+
+    @property
+    def v_(self) -> np.ndarray:
+        return self.state_[_V, :-1].copy()
+
+    @property
+    def gates_(self) -> np.ndarray:
+        return expit(self.state_[_G, :-1])
+
+    @property
+    def history_(self) -> pd.DataFrame:
+        """A row for each recorded step and feature, with its w, u, v and gate."""
+        steps, features = [step for step, _ in self._records], range(self.n_features_in_)
+        return pd.DataFrame(
+            np.reshape([snapshot for _, snapshot in self._records], (-1, 4)),
+            pd.MultiIndex.from_product([steps, features], names=["step", "feature"]),
+            ["w", "u", "v", "gate"],
+        ).reset_index()

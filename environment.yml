@@ -1,0 +1,20 @@
+name: causalbook
+channels:
+  - conda-forge
+dependencies:
+  - python >=3.11,<3.13
+  - jupyter-book >=1.0,<2
+  - jupyterlab >=4,<5
+  - papermill >=2.6,<3
+  - numpy >=2,<3
+  - scipy >=1.13,<2
+  - pandas >=2.2,<4
+  - pyarrow >=16
+  - numba >=0.60,<1
+  - scikit-learn >=1.6,<2
+  - matplotlib-base >=3.9,<4
+  - pytorch-cpu >=2.4,<3
+  - torchvision >=0.19,<1
+  - joblib >=1.4,<2
+  - tqdm >=4.66,<5
+  - pip
