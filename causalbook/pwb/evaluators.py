@@ -1,0 +1,153 @@
+"""Three ways to measure v and the loss of a network, behind one interface."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from causalbook.checks import check_choice, check_count, check_number
+from causalbook.images import Images
+from causalbook.pwb import bits
+from causalbook.pwb.network import Network
+from causalbook.pwb.readout import Readout, count_products
+from causalbook.selection import OnlineLearner
+
+Window = tuple[Images, np.ndarray]
+Stream = Callable[[int], Window]
+
+
+class Score(NamedTuple):
+    """v and the loss, with the mean and sd that v would have if nothing in the world changed."""
+
+    v: float
+    loss: float
+    v_by_feature: np.ndarray  # the variance of each readout weight
+    noise_mean: float = 0.0
+    noise_sd: float = 0.0
+
+
+class Evaluator(ABC):
+    """Draws fresh examples, and scores networks on them. Rivals always watch the same ones."""
+
+    def __init__(self, streams: Sequence[Stream], window: int, ridge: float) -> None:
+        check_count("window", window, 2 * bits.WORD)
+        check_number("ridge", ridge, strict=True)
+        self.streams, self.window, self.ridge = streams, window, ridge
+        self.steps = 0
+
+    def draw(self) -> list[Window]:
+        """The next ``window`` examples, split evenly over the streams."""
+        windows = []
+        for stream in self.streams:
+            images, labels = stream(self.window // len(self.streams))
+            labels = np.asarray(labels)
+            if labels.shape != (len(images),) or not ((labels == 0) | (labels == 1)).all():
+                raise ValueError("A stream must give one label, 0 or 1, for each image.")
+            windows.append((images, labels.astype(bool)))
+            self.steps += len(labels)
+        return windows
+
+    def products(self, network: Network, windows: list[Window]) -> np.ndarray:
+        """Sums of products of (features, label, 1) in each window."""
+        return np.vstack([count_products(network.packed_features(x), y) for x, y in windows])
+
+    @abstractmethod
+    def score(self, network: Network, windows: list[Window]) -> Score:
+        """Measure a network on examples from :meth:`draw`."""
+
+
+def _degrees_of_freedom(gram: np.ndarray, ridge: float) -> float:
+    return max(1.0, np.trace(np.linalg.solve(gram + ridge * np.eye(len(gram)), gram)))
+
+
+class OracleEvaluator(Evaluator):
+    """PwB*: fit a readout for each value of the latent, and call their disagreement v.
+
+    It is an oracle because it is handed one stream for each latent value. For two, v is
+    Σ(w₁ − w₂)² with ``space="weights"``, as printed, and (w₁ − w₂)ᵀG(w₁ − w₂) with
+    ``space="predictions"``, where G is the features' covariance. More are averaged over pairs.
+    """
+
+    def __init__(
+        self,
+        streams: Sequence[Stream],
+        *,
+        space: str = "predictions",
+        window: int = 50_000,
+        ridge: float = 1e-3,
+    ) -> None:
+        check_count("the number of streams, one for each latent value,", len(streams), 2)
+        check_choice("space", space, ("weights", "predictions"))
+        super().__init__(streams, window, ridge)
+        self.space = space
+
+    def score(self, network: Network, windows: list[Window]) -> Score:
+        products = self.products(network, windows)
+        pooled = Readout.fit(products.sum(0), self.ridge)
+        weights = np.array([Readout.fit(part, self.ridge).weights for part in products])
+        deviations = (weights - weights.mean(0)) * np.sqrt(2 / (len(weights) - 1))
+        by_feature = np.sum(deviations**2, axis=0)
+        if self.space == "weights":
+            return Score(by_feature.sum(), pooled.loss, by_feature)
+        freedom = _degrees_of_freedom(pooled.gram, self.ridge)
+        floor = 2 * pooled.loss * freedom / len(windows[0][1])
+        spread = floor * np.sqrt(2 / freedom / (len(weights) - 1))
+        v = np.sum(deviations @ pooled.gram * deviations)
+        return Score(v, pooled.loss, by_feature, floor, spread)
+
+
+class BlockEvaluator(Evaluator):
+    """Online PwB: v is how far the readouts of neighbouring blocks of steps stray together.
+
+    Each block's readout is one Newton step from the window's. Sampling noise is independent from
+    block to block, so it cancels in their lag-1 covariance and leaves only slow change. Nothing
+    but sums of products outlives an example.
+    """
+
+    def __init__(
+        self, stream: Stream, *, window: int = 2**17, block: int = 2048, ridge: float = 1e-3
+    ) -> None:
+        super().__init__([stream], window, ridge)
+        check_count("block", block, bits.WORD, window // 4)
+        if block % bits.WORD or window % block:
+            raise ValueError(f"block must be a multiple of {bits.WORD} that divides window.")
+        self.block = block
+
+    def score(self, network: Network, windows: list[Window]) -> Score:
+        [(images, labels)] = windows
+        products = count_products(network.packed_features(images), labels, self.block)
+        total = products.sum(0)
+        pooled = Readout.fit(total, self.ridge)
+        # Each block's mean of (features, label, 1) times the residual, then centred.
+        sums = products @ np.r_[-pooled.weights, 1, -pooled.intercept] / self.block
+        pull = sums[:, :-2] - np.outer(sums[:, -1], total[-1, :-2] / total[-1, -1])
+        root = np.linalg.cholesky(pooled.gram + self.ridge * np.eye(network.n_features))
+        strays = solve_triangular(root, (pull - pull.mean(0)).T, lower=True).T
+        v = np.sum(strays[1:] * strays[:-1]) / (len(strays) - 1)
+        noise = np.sum(strays**2) / len(strays) - v
+        spread = noise / np.sqrt(_degrees_of_freedom(pooled.gram, self.ridge) * len(strays))
+        deviations = solve_triangular(root.T, strays.T).T
+        by_feature = np.mean(deviations[1:] * deviations[:-1], axis=0).clip(0)
+        # Centring the blocks makes neighbours disagree a little, even when nothing changes.
+        return Score(v, pooled.loss, by_feature, -noise / len(strays), spread)
+
+
+class TrackingEvaluator(Evaluator):
+    """The paper's online evaluator: a readout tracks the stream, and v sums Equation 3.
+
+    The loss is the mean squared error over the second half of the window.
+    """
+
+    def __init__(self, stream: Stream, *, window: int = 2**17, ridge: float = 1e-3) -> None:
+        super().__init__([stream], window, ridge)
+
+    def score(self, network: Network, windows: list[Window]) -> Score:
+        [(images, labels)] = windows
+        features, targets, half = network.features(images), labels - 0.5, len(labels) // 2
+        learner = OnlineLearner(loss="squared", learning_rate=1e-4, l1=0, l2=self.ridge / 2)
+        early_errors = learner.fit(features[:half], targets[:half]).squared_errors_
+        learner.partial_fit(features[half:], targets[half:])
+        loss = (learner.squared_errors_ - early_errors) / (len(labels) - half)
+        return Score(learner.v_.sum(), loss, learner.v_)
