@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from causalbook.compiler import compiled
 from causalbook.images import Images
 
 WORD = 64
+intrinsic: Any = extending.intrinsic  # numba supplies the first argument, which mypy cannot see
 
 
 @intrinsic

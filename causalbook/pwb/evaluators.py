@@ -53,6 +53,11 @@ class Evaluator(ABC):
         """Sums of products of (features, label, 1) in each window."""
         return np.vstack([count_products(network.packed_features(x), y) for x, y in windows])
 
+    def classifier(self, network: Network) -> Callable[[Images], np.ndarray]:
+        """Fit a readout on a fresh window, and return the function from images to classes."""
+        readout = Readout.fit(self.products(network, self.draw()).sum(0), self.ridge)
+        return lambda images: network.features(images) @ readout.weights + readout.intercept > 0.5
+
     @abstractmethod
     def score(self, network: Network, windows: list[Window]) -> Score:
         """Measure a network on examples from :meth:`draw`."""

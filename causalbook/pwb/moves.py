@@ -6,7 +6,7 @@ from causalbook.pwb.network import Network, ternary
 
 CONV_MOVES = ("flip", "swap", "slide", "switch_off")
 CONV_CHANCES = (0.45, 0.25, 0.2, 0.1)
-FEATURE_MOVE_SIZES = (3, 10, 30, 100)
+FEATURE_MOVES = ((3, 1), (2, 2), (2, 3), (12, 3))  # how many patches, and their side
 
 
 def printed_move(network: Network, layers: str, rng: np.random.Generator) -> Network:
@@ -50,12 +50,21 @@ def conv_move(network: Network, kind: str, rng: np.random.Generator) -> Network:
 
 
 def mutate_features(
-    network: Network, slots: np.ndarray, sizes: np.ndarray, density: float, rng: np.random.Generator
+    network: Network, slots: np.ndarray, kinds: np.ndarray, density: float, rng: np.random.Generator
 ) -> Network:
-    """Append a copy of each feature in ``slots``, with ``sizes`` of its live weights reset."""
+    """Append a copy of each feature in ``slots``, changed by its kind of ``FEATURE_MOVES``.
+
+    A move gives a few square patches of a live filter's weights one new value each.
+    """
     copies = np.ascontiguousarray(network.fc[..., slots])
-    live = np.flatnonzero(np.repeat(network.conv.any(axis=(1, 2, 3)), copies[0, ..., 0].size))
-    owners = np.repeat(np.arange(len(slots)), sizes)
-    weights = ternary(len(owners), density, rng)
-    copies.reshape(-1, len(slots))[rng.choice(live, len(owners)), owners] = weights
+    counts, sides = np.array(FEATURE_MOVES)[kinds].T
+    owner, side = np.repeat(np.arange(len(slots)), counts), np.repeat(sides, counts)
+    layer = rng.choice(np.flatnonzero(network.conv.any(axis=(1, 2, 3))), len(owner))
+    _, height, width, _ = copies.shape
+    top, left = (rng.integers(np.maximum(size - side + 1, 1)) for size in (height, width))
+    value = ternary(len(owner), density, rng)
+    for down, across in np.ndindex(sides.max(), sides.max()):
+        row = np.minimum(top + np.minimum(down, side - 1), height - 1)
+        column = np.minimum(left + np.minimum(across, side - 1), width - 1)
+        copies[layer, row, column, owner] = value
     return Network(network.conv, np.concatenate([network.fc, copies], axis=-1))

@@ -1,15 +1,14 @@
 """Perturbations with backtracking: section 4 and Algorithm 3 of Javed et al. (2020)."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from causalbook.checks import check_choice, check_count, check_number
-from causalbook.images import Images
 from causalbook.pwb import moves
-from causalbook.pwb.evaluators import Evaluator, Window
+from causalbook.pwb.evaluators import Evaluator, Score, Window
 from causalbook.pwb.network import Network
 from causalbook.pwb.readout import Readout, best_swaps
 
@@ -41,8 +40,11 @@ class Recipe:
         Start again from a random network if v is still real after this many rounds on it.
     margin
         A mutated feature must lower the loss by this many standard errors.
+    parsimony
+        Local conv moves lower v · (taps that are on) to this power. Near its noise v is almost
+        flat, and this drifts toward small kernels, where few moves remain to be tried.
     density
-        The share of non-zero weights in the linear layer. Lower it for sparse connections.
+        The share of non-zero weights in the linear layer. The paper's is 2/3.
     aim
         Mutate some features more often: those of ``"low_weight"`` in the readout, or ``"high_v"``.
     adapt
@@ -57,10 +59,11 @@ class Recipe:
     stop_at_noise: bool = True
     patience: int | None = 25
     margin: float = 1.0
-    density: float = 2 / 3
-    aim: str | None = None
-    adapt: bool = False
-    curriculum: bool = False
+    parsimony: float = 4.0
+    density: float = 0.3
+    aim: str | None = "low_weight"
+    adapt: bool = True
+    curriculum: bool = True
     n_features: int = 100
     n_filters: int = 4
     v_weight: float = 3.0
@@ -71,6 +74,7 @@ class Recipe:
         check_choice("aim", self.aim, (None, "low_weight", "high_v"))
         check_number("v_weight", self.v_weight)
         check_number("margin", self.margin)
+        check_number("parsimony", self.parsimony)
         if self.patience is not None:
             check_count("patience", self.patience)
         check_count("n_features", self.n_features, 1, 1000)
@@ -80,7 +84,16 @@ class Recipe:
 
 
 PRINTED = Recipe(
-    local_conv_moves=False, feature_moves=False, stop_at_noise=False, patience=None, aim=None
+    local_conv_moves=False,
+    feature_moves=False,
+    stop_at_noise=False,
+    patience=None,
+    margin=0.0,
+    parsimony=0.0,
+    density=2 / 3,
+    aim=None,
+    adapt=False,
+    curriculum=False,
 )
 
 
@@ -130,9 +143,9 @@ class Search:
         self._shape = shape
         self.network = self._start()
         self._conv_odds = _Odds(moves.CONV_CHANCES, recipe.adapt)
-        self._size_odds = _Odds([1.0] * len(moves.FEATURE_MOVE_SIZES), recipe.adapt)
+        self._feature_odds = _Odds([1.0] * len(moves.FEATURE_MOVES), recipe.adapt)
         self._round = self._proposals = self._conv_proposals = self._next_look = 0
-        self._rounds_on_v = 0
+        self._rounds_on_v, self._alarmed = 0, False
         self._weights = np.ones(recipe.n_features)
 
     def rounds(self, n: int) -> Iterator[Progress]:
@@ -147,17 +160,11 @@ class Search:
                 self._try_feature_moves(windows)
             else:
                 self._try_printed_move(windows, on_v)
-            if self.recipe.patience and self._rounds_on_v >= self.recipe.patience:
+            if self.recipe.patience and self._rounds_on_v > self.recipe.patience:
                 self.network, self._rounds_on_v = self._start(), 0
             self._round += 1
             counts = self._round, self._proposals, self._conv_proposals, self.evaluator.steps
             yield Progress(*counts, self._score.v, self._score.loss)
-
-    def classifier(self) -> Callable[[Images], np.ndarray]:
-        """Fit a readout of the present network on a fresh window; returns images → classes."""
-        network, evaluator = self.network, self.evaluator
-        readout = Readout.fit(evaluator.products(network, evaluator.draw()).sum(0), evaluator.ridge)
-        return lambda images: network.features(images) @ readout.weights + readout.intercept > 0.5
 
     def _start(self) -> Network:
         recipe = self.recipe
@@ -174,20 +181,28 @@ class Search:
         score = self._score = self.evaluator.score(self.network, windows)
         if not self.recipe.stop_at_noise:
             return self._round % 2 == 0
-        limit = _ALL_CLEAR if self._rounds_on_v else _ALARM
+        limit = _ALL_CLEAR if self._alarmed else _ALARM
         is_real = score.v > score.noise_mean + limit * score.noise_sd
-        self._rounds_on_v = self._rounds_on_v + 1 if is_real else 0
+        self._alarmed = is_real
+        self._rounds_on_v += is_real
         if self.recipe.feature_moves and not is_real:
             self._next_look = self._round + _LOSS_WINDOWS
         return is_real
 
+    def _cost(self, network: Network, score: Score) -> float:
+        excess = max(score.v - score.noise_mean, score.noise_sd / 2)
+        return excess * float(network.conv.sum()) ** self.recipe.parsimony
+
     def _try_conv_moves(self, windows: list[Window]) -> None:
         kinds = self._conv_odds.choose(_RIVALS, self._rng)
         rivals = [moves.conv_move(self.network, moves.CONV_MOVES[k], self._rng) for k in kinds]
-        v = np.array([self.evaluator.score(rival, windows).v for rival in rivals])
-        if v.min() < self._score.v:
-            self.network = rivals[v.argmin()]
-        self._conv_odds.learn(kinds, v < self._score.v)
+        costs = np.array(
+            [self._cost(rival, self.evaluator.score(rival, windows)) for rival in rivals]
+        )
+        better = costs < self._cost(self.network, self._score)
+        if better.any():
+            self.network = rivals[costs.argmin()]
+        self._conv_odds.learn(kinds, better)
         self._proposals += len(rivals)
         self._conv_proposals += len(rivals)
 
@@ -201,13 +216,12 @@ class Search:
             size += size.mean() / 2 + 1e-12  # so that no feature is left alone for ever
             odds = size if self.recipe.aim == "high_v" else 1 / size
             slots = self._rng.choice(n, n, p=odds / odds.sum())
-        kinds = self._size_odds.choose(n, self._rng)
-        sizes = np.take(moves.FEATURE_MOVE_SIZES, kinds)
-        wide = moves.mutate_features(self.network, slots, sizes, self.recipe.density, self._rng)
+        kinds = self._feature_odds.choose(n, self._rng)
+        wide = moves.mutate_features(self.network, slots, kinds, self.recipe.density, self._rng)
         products = self.evaluator.products(wide, windows).sum(0)
         chosen = best_swaps(products, slots, ridge, self.recipe.margin)
         self.network = Network(wide.conv, wide.fc[..., chosen])
-        self._size_odds.learn(kinds, np.isin(n + np.arange(n), chosen))
+        self._feature_odds.learn(kinds, np.isin(n + np.arange(n), chosen))
         kept = [*chosen, -2, -1]
         self._weights = Readout.fit(products[np.ix_(kept, kept)], ridge).weights
         self._proposals += n

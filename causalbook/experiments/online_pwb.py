@@ -1,0 +1,92 @@
+"""PwB on one pass of the stream: its controls, its evaluators and the paper's closing ideas."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import pandas as pd
+from scipy.stats import pearsonr
+
+from causalbook.experiments import pwb_runs
+from causalbook.experiments.table3 import searches
+from causalbook.pwb import PRINTED
+from causalbook.runs import Runner
+
+PAIRS = {"printed": ("oracle_printed", "tracking"), "working": ("oracle", "blocks")}
+METHODS: dict[str, dict[str, Any]] = {
+    "pwb": {},
+    "pwb_control": {"latent": [0.85]},
+    "pwb_shuffled": {"evaluator": "blocks_shuffled"},
+    "pwb_printed": {"evaluator": "tracking", "recipe": asdict(PRINTED) | {"rule": "alternate"}},
+}
+_NO_IDEAS = {"density": 2 / 3, "aim": None, "adapt": False, "curriculum": False}
+_IDEAS: dict[str, dict[str, Any]] = {
+    "none": {},
+    "sparse connections": {"density": 0.3},
+    "aim at low weight": {"aim": "low_weight"},
+    "aim at high v": {"aim": "high_v"},
+    "favour what worked": {"adapt": True},
+    "curriculum": {"curriculum": True},
+}
+
+
+def online_pwb(
+    runner: Runner,
+    seeds: Sequence[int],
+    source: str,
+    latent: Sequence[float],
+    rounds: int,
+    methods: Sequence[str] = tuple(METHODS),
+) -> pd.DataFrame:
+    """The working form, its two controls, and Algorithm 3 with the paper's own evaluator."""
+    chosen = {name: METHODS[name] for name in methods}
+    return searches(
+        runner, seeds, chosen, source=source, latent=latent, rounds=rounds, evaluator="blocks"
+    )
+
+
+def ideas(
+    runner: Runner, seeds: Sequence[int], source: str, latent: Sequence[float], rounds: int
+) -> pd.DataFrame:
+    """Each closing idea alone, the defaults, and the defaults judged by the paper's evaluator."""
+    methods: dict[str, dict[str, Any]] = {
+        name: {"recipe": _NO_IDEAS | change} for name, change in _IDEAS.items()
+    }
+    methods["defaults"] = {}
+    # The tracking evaluator knows no noise level, so v and the loss take turns.
+    methods["defaults, tracking evaluator"] = {
+        "evaluator": "tracking",
+        "recipe": {"stop_at_noise": False},
+        "rounds": max(1, rounds // 2),
+    }
+    return searches(
+        runner, seeds, methods, source=source, latent=latent, rounds=rounds, evaluator="blocks"
+    )
+
+
+def agreement(
+    runner: Runner, seed: int, source: str, latent: Sequence[float], perturbations: int
+) -> pd.DataFrame:
+    """Offline against online measurements, a row for each form, quantity and perturbation."""
+    fixed = {"source": source, "latent": latent, "perturbations": perturbations}
+    scores = runner.run(pwb_runs.agreement, [{"seed": seed}], **fixed)
+    wide = scores.pivot(index="perturbation", columns="evaluator", values=["v", "loss"])
+    return pd.concat(
+        wide[quantity][list(pair)]
+        .set_axis(["offline", "online"], axis=1)
+        .assign(form=form, quantity=quantity)
+        for form, pair in PAIRS.items()
+        for quantity in ("v", "loss")
+    ).reset_index()
+
+
+def correlations(points: pd.DataFrame) -> pd.DataFrame:
+    """Pearson's r for each form and quantity, with its 95% interval."""
+    rows = []
+    for (form, quantity), part in points.groupby(["form", "quantity"], sort=False):
+        result = pearsonr(part.offline, part.online)
+        low, high = result.confidence_interval()
+        rows.append(
+            {"form": form, "quantity": quantity, "r": result.statistic, "low": low, "high": high}
+        )
+    return pd.DataFrame(rows)

@@ -1,0 +1,147 @@
+"""Table 3 of Javed et al., the ablation of PwB*, and the grids of Tables 5 and 6."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalbook.experiments.image_irm_runs import oracle_irm
+from causalbook.experiments.pwb_runs import search
+from causalbook.pwb import PRINTED
+from causalbook.runs import Runner, grid
+
+TUNING_SEED = 1000
+IRM_RECIPE = {"penalty_batch_size": 2000, "penalty_steps": 150, "penalty_learning_rate": 1e-3}
+TABLE5_AXES: dict[str, list[Any]] = {
+    "architecture": ["fc", "conv"],
+    "width": [50, 100, 200],
+    "l2": [1e-2, 1e-3, 1e-4],
+    "penalty_weight": [1e3, 1e4, 1e5, 1e6],
+    "warm_up_steps": [10, 100, 1000],
+}
+_IRM_EXAMPLES = 50_000
+# Each step keeps the changes before it.
+_DEPARTURES: dict[str, dict[str, Any]] = {
+    "+ v in prediction space": {},
+    "+ local conv moves": {"local_conv_moves": True},
+    "+ a move for every feature": {"feature_moves": True},
+    "+ stop at v's noise": {"stop_at_noise": True},
+    "+ parsimony": {"parsimony": 4.0},
+    "+ margin": {"margin": 1.0},
+    "+ restarts": {"patience": 25},
+}
+_READINGS = {
+    "printed, section 4.1": "either",
+    "printed, Algorithm 3": "alternate",
+    "printed, weighted sum": "weighted",
+    "printed, no backtracking": "always",
+}
+
+
+def searches(
+    runner: Runner, seeds: Sequence[int], methods: Mapping[str, Mapping[str, Any]], **shared: Any
+) -> pd.DataFrame:
+    """The course of a search for each method and seed; a method's settings override ``shared``."""
+    tables = [
+        runner.run(search, grid(seed=seeds), **{"recipe": {}, **shared, **settings}).assign(
+            method=name
+        )
+        for name, settings in methods.items()
+    ]
+    table = pd.concat(tables, ignore_index=True)
+    return table[["method", *table.columns.drop("method")]]
+
+
+def results(courses: pd.DataFrame) -> pd.DataFrame:
+    """Where each search ended."""
+    return courses.loc[courses.final, ["method", "seed", "seen", "unseen"]].reset_index(drop=True)
+
+
+def pwb_star(
+    runner: Runner, seeds: Sequence[int], source: str, latent: Sequence[float], rounds: int
+) -> pd.DataFrame:
+    """PwB* working, its control with the latent at 0.85, and section 4.3 as printed."""
+    methods: dict[str, dict[str, Any]] = {
+        "pwb_star": {},
+        "pwb_star_control": {"latent": [0.85, 0.85]},
+        "pwb_star_printed": {"evaluator": "oracle_printed", "recipe": asdict(PRINTED)},
+    }
+    return searches(
+        runner, seeds, methods, source=source, latent=latent, rounds=rounds, evaluator="oracle"
+    )
+
+
+def ablation(
+    runner: Runner, seeds: Sequence[int], source: str, latent: Sequence[float], rounds: int
+) -> pd.DataFrame:
+    """From the printed form to the working one, then the paper's other acceptance rules."""
+    recipe = asdict(PRINTED)
+    methods: dict[str, dict[str, Any]] = {
+        "printed, section 4.3": {"evaluator": "oracle_printed", "recipe": recipe}
+    }
+    for name, change in _DEPARTURES.items():
+        recipe = recipe | change
+        methods[name] = {"recipe": recipe}
+    methods["+ closing ideas (working)"] = {}
+    for name, rule in _READINGS.items():
+        methods[name] = {"evaluator": "oracle_printed", "recipe": asdict(PRINTED) | {"rule": rule}}
+    return searches(
+        runner, seeds, methods, source=source, latent=latent, rounds=rounds, evaluator="oracle"
+    )
+
+
+def table5(
+    runner: Runner, source: str, latent: Sequence[float], configurations: int
+) -> pd.DataFrame:
+    """Oracle IRM for the first ``configurations`` of a fixed shuffle of Table 5, on the tuning seed."""
+    everything = grid(**TABLE5_AXES, seed=[TUNING_SEED])
+    drawn = np.random.default_rng(0).permutation(len(everything))[:configurations]
+    fixed = {"source": source, "latent": latent, "examples": _IRM_EXAMPLES, **IRM_RECIPE}
+    return runner.run(oracle_irm, [everything[i] for i in drawn], **fixed)
+
+
+def table6(
+    runner: Runner, source: str, latent: Sequence[float], rounds: int, configurations: int
+) -> pd.DataFrame:
+    """PwB* for the first ``configurations`` of Table 6's nine, on the tuning seed."""
+    fixed = {"seed": TUNING_SEED, "source": source, "latent": latent, "rounds": rounds}
+    tables = [
+        runner.run(
+            search,
+            [{"ridge": case["ridge"]}],
+            evaluator="oracle",
+            recipe={"n_features": case["n_features"]},
+            **fixed,
+        ).assign(**case)
+        for case in grid(n_features=[50, 100, 200], ridge=[1e-2, 1e-3, 1e-4])[:configurations]
+    ]
+    return pd.concat(tables).query("final")[["n_features", "ridge", "seen", "unseen"]]
+
+
+def select_irm(tuning: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    """The paper's two rules, both test-tuned.
+
+    v1 has the best unseen accuracy among settings whose two accuracies lie within 2 points (or,
+    failing that, closest together). v2 has the best mean of the two.
+    """
+    gap = (tuning.seen - tuning.unseen).abs()
+    rows = {
+        "oracle_irm_v1": tuning[gap <= max(2, gap.min())].unseen.idxmax(),
+        "oracle_irm_v2": (tuning.seen + tuning.unseen).idxmax(),
+    }
+    settings = tuning[list(TABLE5_AXES)].astype({"penalty_weight": float}).to_dict("index")
+    return {name: settings[row] for name, row in rows.items()}
+
+
+def irm_rows(
+    runner: Runner, seeds: Sequence[int], source: str, latent: Sequence[float], tuning: pd.DataFrame
+) -> pd.DataFrame:
+    """The two selected settings of Oracle IRM, run afresh on ``seeds``."""
+    fixed = {"source": source, "latent": latent, "examples": _IRM_EXAMPLES, **IRM_RECIPE}
+    tables = [
+        runner.run(oracle_irm, grid(seed=seeds), **fixed, **settings).assign(method=name)
+        for name, settings in select_irm(tuning).items()
+    ]
+    return pd.concat(tables, ignore_index=True)[["method", "seed", "seen", "unseen"]]

@@ -1,0 +1,104 @@
+"""Table 1 of Zeng et al.: one declared grid, two selection rules, then fresh seeds."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalbook.experiments.colored_runs import CURVE_E, run
+from causalbook.runs import Runner, grid
+
+TUNING_SEEDS = (1000, 1001)
+RECIPE = {"width": 64, "warm_up_steps": 1000, "penalty_learning_rate": 1e-3}
+# Only the penalties that compare whole environments need every example at each step.
+_SAMPLED = {"penalty_batch_size": 1000}
+METHODS: dict[str, dict[str, Any]] = {
+    "baseline": {"estimator": "ERM", **_SAMPLED},
+    "greyscale": {"estimator": "ERM", "greyscale": True, **_SAMPLED},
+    "adversarial": {"estimator": "Adversarial", **_SAMPLED},
+    "posterior_matching": {"estimator": "PosteriorMatching", **_SAMPLED},
+    "posterior_matching_printed": {"estimator": "PosteriorMatchingPrinted", **_SAMPLED},
+    "irm": {"estimator": "IRM"},
+    "vrex": {"estimator": "VREx"},
+    "robust_nn": {"estimator": "RobustNN"},
+    "robust_nn_printed": {"estimator": "RobustNNPrinted", **_SAMPLED},
+}
+_PENALISED_GRID = grid(penalty_weight=[0.0, 1.0, 1e2, 1e4, 1e5], l2=[1e-3])
+_PLAIN_GRID = grid(penalty_weight=[0.0], l2=[1e-3, 1e-4])
+_SETTING = ["method", "penalty_weight", "l2"]
+
+
+def _run(runner: Runner, method: str, cases: list[dict[str, Any]], **world: Any) -> pd.DataFrame:
+    return runner.run(run, cases, **RECIPE, **METHODS[method], **world).assign(method=method)
+
+
+def tuning_grid(runner: Runner, **world: Any) -> pd.DataFrame:
+    """Every setting of every method on the tuning seeds. ``world``: source, train_e and test_e."""
+    tables = []
+    for method, settings in METHODS.items():
+        cases = _PLAIN_GRID if settings["estimator"] == "ERM" else _PENALISED_GRID
+        seeded = [case | {"seed": seed} for case in cases for seed in TUNING_SEEDS]
+        tables.append(_run(runner, method, seeded, **world))
+    table = pd.concat(tables, ignore_index=True)
+    return table[[*_SETTING, "seed", *table.filter(regex="^(train|validation|test)").columns]]
+
+
+def _means(tuning: pd.DataFrame) -> pd.DataFrame:
+    groups = tuning.groupby(_SETTING, sort=False)
+    return groups.mean().assign(validation_size=groups.validation_size.sum()).reset_index()
+
+
+def choose_test_tuned(tuning: pd.DataFrame) -> pd.Series:
+    """The setting whose worse accuracy, training or test, is highest. This rule sees test data."""
+    means = _means(tuning)
+    return means.loc[means[["train", "test"]].min(axis=1).idxmax()]
+
+
+def choose_without_test_data(tuning: pd.DataFrame) -> pd.Series:
+    """The best validation accuracy among settings that do equally well in each training environment.
+
+    Equal means within two standard errors. If no setting is, all of them compete.
+    """
+    means = _means(tuning.drop(columns="test"))
+    by_environment = means.filter(regex=r"^validation_\d+$")
+    gap = by_environment.max(axis=1) - by_environment.min(axis=1)
+    error = np.sqrt(2 * means.validation * (100 - means.validation) / means.validation_size)
+    steady = means[gap <= 2 * error]
+    return means.loc[(steady if len(steady) else means).validation.idxmax()]
+
+
+def choose_by_validation(tuning: pd.DataFrame) -> pd.Series:
+    """The usual rule, and the wrong one here: the best pooled validation accuracy."""
+    means = _means(tuning)
+    return means.loc[means.validation.idxmax()]
+
+
+def zeng_table1(
+    runner: Runner, seeds: Sequence[int], tuning: pd.DataFrame, **world: Any
+) -> pd.DataFrame:
+    """Each method at the setting that each rule picks from ``tuning``, run afresh on ``seeds``."""
+    tables = []
+    for suffix, rule in {"": choose_test_tuned, "_no_test_data": choose_without_test_data}.items():
+        for method, rows in tuning.groupby("method", sort=False):
+            chosen = rule(rows)
+            cases = grid(
+                seed=seeds, penalty_weight=[float(chosen.penalty_weight)], l2=[float(chosen.l2)]
+            )
+            tables.append(_run(runner, method, cases, **world).assign(method=method + suffix))
+    table = pd.concat(tables, ignore_index=True)
+    first = ["method", "seed", "train", "test"]
+    return table[[*first, *table.columns.drop([*first, "validation_size"])]]
+
+
+def coloured_by_digit(runner: Runner, seed: int, **world: Any) -> pd.DataFrame:
+    """The baseline under the colouring as printed."""
+    table = _run(runner, "baseline", [{"seed": seed}], colour_by="digit", l2=1e-4, **world)
+    return table[["seed", "train", "test"]].assign(method="baseline_printed_colouring")
+
+
+def curves(table: pd.DataFrame) -> pd.DataFrame:
+    """Held-out accuracy against e, a row for each method, seed and e."""
+    names = {f"e={e}": e for e in CURVE_E}
+    long = table.melt(["method", "seed"], list(names), "e", "accuracy")
+    return long.assign(e=long.e.map(names))

@@ -1,0 +1,23 @@
+"""Neural networks that learn from labelled environments. Importing this loads torch."""
+
+from causalbook.invariance.methods import (
+    IRM,
+    Adversarial,
+    PosteriorMatching,
+    PosteriorMatchingPrinted,
+    RobustNN,
+    RobustNNPrinted,
+    VREx,
+)
+from causalbook.invariance.training import ERM
+
+__all__ = [
+    "ERM",
+    "IRM",
+    "Adversarial",
+    "PosteriorMatching",
+    "PosteriorMatchingPrinted",
+    "RobustNN",
+    "RobustNNPrinted",
+    "VREx",
+]

@@ -1,0 +1,100 @@
+"""The networks that turn inputs into features."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor, nn
+
+from causalbook.compiler import compiled
+
+_SPARSE_BELOW = 0.2
+
+
+@compiled
+def _times(
+    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, weight: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(out)):
+        for k in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            column, value = np.uint64(columns[k]), values[k]
+            for j in range(weight.shape[1]):
+                out[row, j] += value * weight[column, j]
+
+
+@compiled
+def _transposed_times(
+    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, slope: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(slope)):
+        for k in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            column, value = np.uint64(columns[k]), values[k]
+            for j in range(slope.shape[1]):
+                out[column, j] += value * slope[row, j]
+
+
+def compress(inputs: Tensor) -> Tensor | csr_array:
+    """The form in which a fixed batch is quickest to multiply."""
+    is_sparse = inputs.is_cpu and np.count_nonzero(inputs.numpy()) < _SPARSE_BELOW * inputs.numel()
+    return csr_array(inputs.numpy()) if is_sparse else inputs
+
+
+class _SparseAffine(torch.autograd.Function):
+    """A linear layer on sparse inputs. On the CPU, torch's sparse product is slower than dense."""
+
+    @staticmethod
+    def forward(context: Any, inputs: csr_array, weight: Tensor, bias: Tensor) -> Tensor:
+        context.inputs = inputs
+        out = bias.detach().repeat(inputs.shape[0], 1)
+        by_input = weight.detach().T.contiguous().numpy()
+        _times(inputs.indptr, inputs.indices, inputs.data, by_input, out.numpy())
+        return out
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[None, Tensor, Tensor]:
+        inputs, slope = context.inputs, gradients[0].contiguous()
+        out = slope.new_zeros(inputs.shape[1], slope.shape[1])
+        _transposed_times(inputs.indptr, inputs.indices, inputs.data, slope.numpy(), out.numpy())
+        return None, out.T.contiguous(), slope.sum(0)
+
+
+def linear(n_in: int, n_out: int) -> nn.Linear:
+    """A layer with Xavier weights and no bias to begin with."""
+    layer = nn.Linear(n_in, n_out)
+    nn.init.xavier_uniform_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def _affine(inputs: Tensor | csr_array, weight: Tensor, bias: Tensor) -> Tensor:
+    if isinstance(inputs, csr_array):
+        return _SparseAffine.apply(inputs, weight, bias)
+    return nn.functional.linear(inputs, weight, bias)
+
+
+class TwoLayers(nn.Module):
+    """Two fully connected layers with ReLU."""
+
+    def __init__(self, n_inputs: int, width: int) -> None:
+        super().__init__()
+        self.first, self.second = linear(n_inputs, width), linear(width, width)
+
+    def forward(self, inputs: Tensor | csr_array) -> Tensor:
+        return self.second(_affine(inputs, self.first.weight, self.first.bias).relu_()).relu_()
+
+
+class ConvThenLinear(nn.Module):
+    """Appendix B.1 of Javed et al.: four padded 3 × 3 filters, a linear layer, then ReLU."""
+
+    def __init__(self, shape: tuple[int, ...], width: int) -> None:
+        super().__init__()
+        self.size = shape[1:]
+        self.kernels = nn.Parameter(nn.init.xavier_uniform_(torch.empty(4, shape[0], 3, 3)))
+        self.layer = linear(4 * shape[1] * shape[2], width)
+
+    def forward(self, inputs: Tensor | csr_array) -> Tensor:
+        # Convolving the layer's weights once costs far less than convolving every image.
+        maps = self.layer.weight.view(-1, 4, *self.size)
+        folded = nn.functional.conv_transpose2d(maps, self.kernels, padding=1)
+        return _affine(inputs, folded.flatten(1), self.layer.bias).relu_()

@@ -1,0 +1,129 @@
+"""The routes to invariant features of Zeng et al. (2019). Each is ERM with a penalty."""
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+from torch.func import functional_call
+from torch.nn.functional import cross_entropy, one_hot
+
+from causalbook.invariance import penalties
+from causalbook.invariance.layers import linear
+from causalbook.invariance.training import ERM, Batch
+
+Terms = tuple[Tensor | float, Tensor | float]
+
+
+def _small_network(n_in: int, width: int, n_out: int) -> nn.Module:
+    return nn.Sequential(linear(n_in, width), nn.ReLU(), linear(width, n_out))
+
+
+def _two_sides(critic: nn.Module, features: Tensor) -> tuple[Tensor, Tensor]:
+    """A critic's output twice: once to train the features alone, once to train the critic alone."""
+    frozen = {name: value.detach() for name, value in critic.named_parameters()}
+    return functional_call(critic, frozen, features), critic(features.detach())
+
+
+class IRM(ERM):
+    """Invariant risk minimisation (Arjovsky et al., 2019): no environment wants to rescale the logit."""
+
+    def _terms(self, batch: Batch) -> Terms:
+        return penalties.irm(*batch.by_environment()), 0.0
+
+
+class VREx(ERM):
+    """Risk extrapolation (Krueger et al., 2021): every environment has the same risk."""
+
+    def _terms(self, batch: Batch) -> Terms:
+        return penalties.vrex(*batch.by_environment()), 0.0
+
+
+class Adversarial(ERM):
+    """The conditional invariant adversarial network (Li et al., 2018): Equations 5 and 6."""
+
+    def _helpers(self, labels: Tensor, environment: Tensor) -> dict[str, nn.Module]:
+        n, width = len(self.environments_), self.width
+        return {
+            "by_class": _small_network(width, width, 2 * n),
+            "marginal": _small_network(width, width, n),
+        }
+
+    def _terms(self, batch: Batch) -> Terms:
+        truth = batch.labels, batch.environment
+        for_features, for_critics = (
+            penalties.class_conditional(by_class.unflatten(1, (2, -1)), *truth)
+            + penalties.prior_normalised(marginal, *truth)
+            for by_class, marginal in zip(
+                _two_sides(self.network_["by_class"], batch.features),
+                _two_sides(self.network_["marginal"], batch.features),
+                strict=True,
+            )
+        )
+        return for_features, -for_critics
+
+
+class PosteriorMatching(ERM):
+    """Match P(environment | features) to P(environment | label). D learns by cross-entropy."""
+
+    def _helpers(self, labels: Tensor, environment: Tensor) -> dict[str, nn.Module]:
+        n = len(self.environments_)
+        counts = (2 * environment + labels.long()).bincount(minlength=2 * n).view(n, 2) + 0.5
+        rates = (counts / counts.sum(1, keepdim=True)).T  # environments count equally
+        self._log_posterior = (rates / rates.sum(1, keepdim=True)).log()
+        return {"critic": _small_network(self.width, self.width, n)}
+
+    def _gap(self, scores: Tensor, batch: Batch) -> Tensor:
+        return penalties.posterior_gap(scores, self._log_posterior[batch.labels.long()])
+
+    def _critic_loss(self, scores: Tensor, batch: Batch) -> Tensor:
+        weights = 1 / scores.new_tensor(batch.sizes)
+        return cross_entropy(scores, batch.environment, weights)
+
+    def _terms(self, batch: Batch) -> Terms:
+        for_features, for_critic = _two_sides(self.network_["critic"], batch.features)
+        return self._gap(for_features, batch), self._critic_loss(for_critic, batch)
+
+
+class PosteriorMatchingPrinted(PosteriorMatching):
+    """Equation 9 as printed: D maximises the divergence, and never sees an environment label."""
+
+    def _critic_loss(self, scores: Tensor, batch: Batch) -> Tensor:
+        return -self._gap(scores, batch)
+
+
+class RobustNN(ERM):
+    """The robust neural network in working form, which is a close relative of IRM.
+
+    T is the logit itself, and G′ is G after one gradient step on a scale and a bias in each
+    environment. G′ has no parameters of its own, so it cannot learn to ignore the environment.
+    """
+
+    def _terms(self, batch: Batch) -> Terms:
+        logits, labels = batch.by_environment()
+        adapted = list(map(penalties.adapt, logits, labels))
+        gaps = list(map(penalties.jensen_shannon, adapted, logits))
+        return torch.stack(gaps).mean(), penalties.risks(adapted, labels).mean()
+
+
+class RobustNNPrinted(ERM):
+    """Equation 16 as printed: G′ is a network of the features and the environment."""
+
+    def _helpers(self, labels: Tensor, environment: Tensor) -> dict[str, nn.Module]:
+        return {"informed": _small_network(self.width + len(self.environments_), self.width, 1)}
+
+    def _informed(self, features: Tensor, environment: Tensor) -> Tensor:
+        flags = one_hot(environment, len(self.environments_))
+        return self.network_["informed"](torch.cat([features, flags], 1))[:, 0]
+
+    def _terms(self, batch: Batch) -> Terms:
+        informed = self._informed(batch.features, batch.environment)
+        risk = penalties.risks(informed.split(batch.sizes), batch.labels.split(batch.sizes))
+        return penalties.jensen_shannon(informed, batch.logits), risk.mean()
+
+    def informed_proba(self, X: ArrayLike) -> np.ndarray:
+        """G′'s probability of the second class, a column for each environment it could be told."""
+        with torch.no_grad():
+            features = self._features(X)
+            told = torch.arange(len(self.environments_), device=features.device)
+            logits = [self._informed(features, e.expand(len(features))) for e in told]
+        return torch.stack(logits, 1).sigmoid().cpu().numpy()

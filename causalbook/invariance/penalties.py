@@ -1,0 +1,70 @@
+"""The penalties, as plain functions of each environment's logits and labels."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits as log_loss
+from torch.nn.functional import logsigmoid
+
+Tensors = Sequence[Tensor]
+
+
+def risks(logits: Tensors, labels: Tensors) -> Tensor:
+    """Each environment's mean log loss."""
+    return torch.stack([log_loss(z, y) for z, y in zip(logits, labels, strict=True)])
+
+
+def readout_slopes(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """The risk's derivatives in a scale and a bias applied to the logits, at 1 and 0."""
+    error = logits.sigmoid() - labels
+    return (error * logits).mean(), error.mean()
+
+
+def irm(logits: Tensors, labels: Tensors) -> Tensor:
+    """IRMv1 (Zeng et al., Equation 12): the squared slope in the scale, averaged over environments."""
+    slopes = [readout_slopes(z, y)[0] for z, y in zip(logits, labels, strict=True)]
+    return torch.stack(slopes).square().mean()
+
+
+def vrex(logits: Tensors, labels: Tensors) -> Tensor:
+    """V-REx (Krueger et al., 2021): the variance of the environments' risks."""
+    return risks(logits, labels).var(correction=0)
+
+
+def jensen_shannon(first: Tensor, second: Tensor) -> Tensor:
+    """The mean Jensen–Shannon divergence between two sets of predictions, given as logits."""
+    # It is the difference of nearly equal numbers, and a weight of 1e5 magnifies their rounding.
+    logits = torch.stack([first, second]).to("cpu" if first.is_mps else first.device).double()
+    logs = torch.stack([logsigmoid(logits), logsigmoid(-logits)], dim=-1)
+    middle = logs.logsumexp(0) - torch.tensor(2.0, dtype=logs.dtype).log()
+    return (logs.exp() * (logs - middle)).sum(-1).mean().to(first)
+
+
+def adapt(logits: Tensor, labels: Tensor) -> Tensor:
+    """The logits after one gradient step on a scale and a bias, with the step left differentiable."""
+    scale_slope, bias_slope = readout_slopes(logits, labels)
+    return (1 - scale_slope) * logits - bias_slope
+
+
+def class_conditional(scores: Tensor, labels: Tensor, environment: Tensor) -> Tensor:
+    """Equation 5: Σ over classes and environments of the mean log D, a classifier to each class.
+
+    ``scores`` has the shape (examples, classes, environments).
+    """
+    own = scores.log_softmax(-1)[torch.arange(len(labels)), labels.long(), environment]
+    cell = 2 * environment + labels.long()
+    return (own / cell.bincount()[cell]).sum()
+
+
+def prior_normalised(scores: Tensor, labels: Tensor, environment: Tensor) -> Tensor:
+    """Equation 6: Σ over environments of the mean log D, weighted by 1 / (2 P(label | environment))."""
+    own = scores.log_softmax(-1)[torch.arange(len(labels)), environment]
+    cell = 2 * environment + labels.long()
+    return (own / cell.bincount()[cell]).sum() / 2
+
+
+def posterior_gap(scores: Tensor, log_posterior: Tensor) -> Tensor:
+    """Equation 9: the mean KL divergence from D(T(x)) to P(environment | label)."""
+    logs = scores.log_softmax(-1)
+    return (logs.exp() * (logs - log_posterior)).sum(-1).mean()

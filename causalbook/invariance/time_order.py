@@ -1,0 +1,26 @@
+"""Environments inferred from nothing but the order of the examples."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.cluster import KMeans
+
+from causalbook.checks import check_count
+from causalbook.invariance.training import ERM
+
+
+def environments_from_time(
+    X: ArrayLike, y: ArrayLike, block: int = 200, seed: int = 0
+) -> np.ndarray:
+    """Label each row 0 or 1: did a plain model find its block of steps easy, or hard?
+
+    A model that leans on a drifting feature does well in some periods and badly in others. The
+    split is made between whole blocks, so ``block`` should be far shorter than those periods.
+    """
+    labels = np.asarray(y)
+    check_count("block", block, 2, len(labels) // 2)
+    model = ERM(warm_up_steps=300, penalty_steps=0, seed=seed).fit(X, y)
+    error = np.abs(model.predict_proba(X)[:, 1] - (labels == model.classes_[1]))
+    blocks = np.minimum(np.arange(len(labels)) // block, len(labels) // block - 1)
+    difficulty = np.bincount(blocks, error) / np.bincount(blocks)
+    clusters = KMeans(2, n_init=4, random_state=seed).fit(difficulty[:, None])
+    return (clusters.labels_ == clusters.cluster_centers_.argmax())[blocks].astype(int)
