@@ -12,8 +12,8 @@ from causalbook.runs import Runner, grid
 RECIPE = {"width": 50, "warm_up_steps": 1000, **table3.IRM_RECIPE}
 METHODS: dict[str, dict[str, Any]] = {
     "irm": {"estimator": "IRM", "penalty_weight": 1e3},
-    "vrex": {"estimator": "VREx", "penalty_weight": 1e3},
-    "robust_nn": {"estimator": "RobustNN", "penalty_weight": 1e4},
+    "vrex": {"estimator": "VREx", "penalty_weight": 3e2},
+    "robust_nn": {"estimator": "RobustNN", "penalty_weight": 1e4, "penalty_steps": 400},
 }
 
 
@@ -29,7 +29,7 @@ def time_environments(
     cases = grid(environments=["oracle", "time", "random"], seed=seeds)
     fixed = {"source": source, "latent": latent, "steps": steps, **RECIPE}
     tables = [
-        runner.run(on_stream, cases, **fixed, **settings).assign(method=name)
+        runner.run(on_stream, cases, **(fixed | settings)).assign(method=name)
         for name, settings in METHODS.items()
     ]
     courses = online_pwb.online_pwb(runner, seeds, source, latent, rounds, ["pwb"])

@@ -1,0 +1,114 @@
+"""From typed columns to the terms of the joint model, leaving out what cannot be tested."""
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from causalbook.stability.values import MAX_LEVELS
+
+MAX_TERMS = 1000
+MAX_CELLS = 10**9
+MAX_DISTINCT = 10_000
+_FEWEST_IN_A_LEVEL = 30
+_FEWEST_CHANGES = 40
+_STRETCHES = 100
+_TIME = "stands in for time"
+
+
+@dataclass(frozen=True)
+class Design:
+    """``terms`` gives each testable column's place in ``matrix``; the other terms flag blanks."""
+
+    matrix: np.ndarray
+    terms: dict[Hashable, slice]
+    levels: dict[Hashable, list[str]]
+    notes: dict[Hashable, str]
+
+
+def _stretch_means(values: np.ndarray) -> np.ndarray:
+    """For each row, the mean of its stretch of rows."""
+    stretches = min(_STRETCHES, len(values) // 20 + 1)
+    stretch = np.arange(len(values)) * stretches // len(values)
+    return pd.Series(values).groupby(stretch).transform("mean").to_numpy()
+
+
+def _why_untestable(name: Hashable, column: pd.Series) -> str | None:
+    present = column.dropna()
+    if column.dtype.kind == "M":
+        return f"a date, which {_TIME}"
+    is_text = isinstance(column.dtype, pd.CategoricalDtype)
+    values = column.cat.codes.to_numpy() if is_text else present.to_numpy()
+    changes = np.count_nonzero(values[1:] != values[:-1])
+    if not changes:
+        return "constant" if len(present) else "empty"
+    if is_text:
+        distinct = present.nunique()
+        if distinct > max(MAX_LEVELS, len(present) / 2):
+            return "an identifier: most of its values occur once"
+        if distinct > MAX_DISTINCT:
+            return f"more than {MAX_DISTINCT:,} levels"
+        if changes < 2 * distinct:
+            return f"each level fills a period of its own, so it {_TIME}"
+    elif (values == values.round()).all():
+        is_named = re.search(r"(?i:(^|[\W_])id$)|[a-z]I[dD]$", str(name))
+        if (is_named or np.ptp(values) < 10 * len(values)) and present.is_unique:
+            return "an identifier: every whole number occurs once"
+    if changes < _FEWEST_CHANGES:
+        return f"changes only {changes} times, so it is too rare or {_TIME}"
+    if not is_text and np.var(values - _stretch_means(values)) < 0.02 * np.var(values):
+        return f"hardly varies within a period, so it {_TIME}"
+    return None
+
+
+def _common_levels(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Level numbers and names, with blanks as a level and rare levels pooled."""
+    codes, names = column.cat.codes.to_numpy().astype(int) + 1, ["(blank)", *column.cat.categories]
+    counts = np.bincount(codes)
+    common = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
+    common = common[counts[common] >= _FEWEST_IN_A_LEVEL]
+    renumbered = np.full(len(names), len(common))
+    renumbered[common] = range(len(common))
+    other = ["(other)"] if counts[common].sum() < len(codes) else []
+    return renumbered[codes], [names[code] for code in common] + other
+
+
+def build(columns: pd.DataFrame) -> Design:
+    """Numbers are standardised, with blanks at the local mean; each level gets an indicator."""
+    notes, terms, levels, codes, flagged, width = {}, {}, {}, {}, [], 0
+    for name, column in columns.items():
+        if reason := _why_untestable(name, column):
+            notes[name] = reason
+            continue
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            codes[name], levels[name] = _common_levels(column)
+            if len(levels[name]) < 2:
+                notes[name] = f"no level has {_FEWEST_IN_A_LEVEL} rows"
+                continue
+            if levels[name][-1] == "(other)":
+                notes[name] = "rare levels pooled"
+        elif blanks := column.isna().sum():
+            notes[name] = f"{blanks:,} blanks filled"
+            flagged.append(name)
+        size = len(levels[name]) if name in levels else 1
+        terms[name], width = slice(width, width + size), width + size
+    total = width + len(flagged)
+    if total > MAX_TERMS or total * len(columns) > MAX_CELLS:
+        raise ValueError(
+            f"{len(columns):,} rows of {total:,} numbers and levels pass the limit of {MAX_TERMS:,} "
+            f"a row and {MAX_CELLS:,} in all; name fewer columns."
+        )
+    matrix = np.zeros((len(columns), total), np.float32, order="F")
+    for name, place in terms.items():
+        if name in codes:
+            matrix[np.arange(len(columns)), place.start + codes[name]] = 1
+            continue
+        column = columns[name]
+        values = ((column - column.mean()) / column.std()).to_numpy()
+        if name in flagged:
+            matrix[:, width + flagged.index(name)] = np.isnan(values)
+            values = np.where(np.isnan(values), np.nan_to_num(_stretch_means(values)), values)
+        matrix[:, place.start] = values
+    return Design(matrix, terms, levels, notes)

@@ -1,0 +1,110 @@
+"""What the audit found, as text, as a notebook table, as a figure and as a CSV file."""
+
+import html
+import textwrap
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+VERDICTS = ("unstable", "stable", "untestable")
+_FORMATS = {"effect": "{:.3g}".format, "p_value": "{:.2g}".format, "v_share": "{:.2f}".format}
+_MOST_PANELS = 24
+# MathJax, in JupyterLab and on the site, would set a name such as $x$ as mathematics.
+_NO_MATHS = "tex2jax_ignore mathjax_ignore"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Report:
+    """The result of :func:`causalbook.audit`.
+
+    Attributes
+    ----------
+    table
+        Indexed by column, worst first. ``effect`` is the sd over time of the column's weight, with
+        chance taken out, in ``units`` per sd of the column. ``p_value`` is corrected for the number
+        of columns. ``v_share`` is the column's share of the paper's v.
+    n_rows, n_dropped
+        Rows used, and rows left out for want of a target or a time.
+    weights
+        For each tested column, its ``weight`` and standard ``error`` in each block of time.
+    """
+
+    table: pd.DataFrame
+    n_rows: int
+    n_dropped: int
+    alpha: float
+    units: str
+    weights: dict[Hashable, pd.DataFrame]
+
+    @property
+    def unstable(self) -> list[Hashable]:
+        """The names of the unstable columns, worst first."""
+        return self.table.index[self.table.verdict == "unstable"].tolist()
+
+    def _summary(self) -> str:
+        counts = ", ".join(f"{(self.table.verdict == v).sum()} {v}" for v in VERDICTS)
+        return (
+            f"{counts}, at alpha = {self.alpha}. {self.n_rows:,} rows used; {self.n_dropped:,} "
+            "dropped for a blank target or time. The effect is the sd over time of a column's "
+            f"weight, in {self.units} per sd of the column. Stable does not mean causal."
+        )
+
+    def __repr__(self) -> str:
+        table = self.table.to_string(formatters=_FORMATS, na_rep="")
+        return f"{textwrap.fill(self._summary(), 88)}\n\n{table}"
+
+    def _repr_html_(self) -> str:
+        table = self.table.reset_index().to_html(formatters=_FORMATS, na_rep="", index=False)
+        markup = f"<p>{html.escape(self._summary())}</p>{table}".replace("$", "<span>$</span>")
+        return f'<div class="{_NO_MATHS}">{markup}</div>'
+
+    def to_csv(self) -> str:
+        """The table as CSV. A name that a spreadsheet would run as a formula gets a leading ``'``."""
+        names = [
+            f"'{n}" if str(n).lstrip().startswith(tuple("=+-@")) else n for n in self.table.index
+        ]
+        return self.table.set_axis(pd.Index(names, name="column")).to_csv()
+
+    def plot(self, columns: Sequence[Hashable] | None = None) -> "Figure":
+        """Each column's weight over time, with a 95% band. By default, the worst 24."""
+        from causalbook.style import BLUE, ORANGE, panels
+
+        tested = [name for name in self.table.index if name in self.weights]
+        names = tested[:_MOST_PANELS] if columns is None else list(columns)
+        if untested := [name for name in names if name not in tested]:
+            raise ValueError(f"{untested[0]!r} was not tested, so it has no weights to plot.")
+        figure, axes = panels(max(1, len(names)), across=3, height=2.1)
+        for axis, name in zip(axes, names, strict=False):
+            course, verdict = self.weights[name], self.table.verdict[name]
+            when = (
+                course.index.to_timestamp()
+                if isinstance(course.index, pd.PeriodIndex)
+                else course.index
+            )
+            colour, band = ORANGE if verdict == "unstable" else BLUE, 1.96 * course.error
+            axis.fill_between(
+                when,
+                course.weight - band,
+                course.weight + band,
+                color=colour,
+                alpha=0.25,
+                linewidth=0,
+            )
+            axis.plot(when, course.weight, color=colour)
+            title = f"{name} = {course.level.iloc[0]}" if course.level.iloc[0] else str(name)
+            axis.set_title(f"{textwrap.fill(title, 30, max_lines=2)}\n{verdict}", parse_math=False)
+            axis.tick_params("x", labelrotation=30)
+            figure.supxlabel(str(course.index.name), parse_math=False, fontsize="medium")
+        if not names:
+            axes[0].set_title("No column could be tested")
+        figure.supylabel(
+            textwrap.fill(f"Weight ({self.units})", 30 * axes[0].get_gridspec().nrows),
+            parse_math=False,
+            fontsize="medium",
+        )
+        return figure

@@ -1,0 +1,195 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.linear_model import Ridge
+
+from causalbook.images import Images
+from causalbook.pwb import (
+    PRINTED,
+    BlockEvaluator,
+    Network,
+    OracleEvaluator,
+    Recipe,
+    Search,
+    TrackingEvaluator,
+    moves,
+)
+from causalbook.pwb.readout import best_swaps, count_products
+from causalbook.worlds.mdp import IMAGE_LATENT, ColoredMDP, ImageStream, ShuffledImageStream
+
+SHAPE = (2, 14, 14)
+seeds = st.integers(0, 2**32)
+
+
+def torch_features(network, array):
+    maps = torch.conv2d(
+        torch.tensor(array).double(), torch.tensor(network.conv).double(), padding=1
+    )
+    return (maps.flatten(1) @ torch.tensor(network.fc).double().flatten(0, 2) > 0).numpy()
+
+
+def ridge(X, y, strength=1e-3):
+    return Ridge(alpha=strength * len(y)).fit(X.astype(float), y.astype(float))
+
+
+def oracle(digits, latent=IMAGE_LATENT, window=8000, **options):
+    streams = [ImageStream(world, digits[0]) for world in ColoredMDP(latent).conditioned()]
+    return OracleEvaluator(streams, window=window, **options)
+
+
+def blind(network):
+    return Network(network.conv[:, [0, 0]], network.fc)
+
+
+@given(
+    seeds,
+    st.integers(1, 3),
+    st.integers(1, 9),
+    st.integers(1, 9),
+    st.integers(1, 140),
+    st.booleans(),
+)
+def test_features_equal_a_plain_forward_pass(seed, channels, height, width, n_features, signed):
+    rng = np.random.default_rng(seed)
+    shape = (rng.integers(1, 200), channels, height, width)
+    array = (rng.integers(256, size=shape) * (rng.random(shape) < rng.random())).astype(np.uint8)
+    array = array / 4 - 30 if signed else array
+    network = Network.random(shape[1:], rng, n_features)
+    assert np.array_equal(
+        network.features(Images.from_array(array)), torch_features(network, array)
+    )
+
+
+@pytest.mark.parametrize("space", ["weights", "predictions"])
+def test_oracle_scores_equal_ridge_fits(digits, rng, space):
+    evaluator, network = oracle(digits, space=space), Network.random(SHAPE, rng)
+    windows = evaluator.draw()
+    parts = [(torch_features(network, x.to_array()), y) for x, y in windows]
+    X, y = (np.concatenate(each) for each in zip(*parts, strict=True))
+    difference = ridge(*parts[0]).coef_ - ridge(*parts[1]).coef_
+    score = evaluator.score(network, windows)
+    assert score.v == pytest.approx(
+        difference @ difference if space == "weights" else np.var(X @ difference)
+    )
+    assert score.loss == pytest.approx(np.mean((ridge(X, y).predict(X) - y) ** 2))
+
+
+def test_block_v_equals_its_definition(digits, rng):
+    stream = ImageStream(ColoredMDP(IMAGE_LATENT, switch=1e-3), digits[0])
+    evaluator, network = (
+        BlockEvaluator(stream, window=4096, block=256),
+        Network.random(SHAPE, rng, 20),
+    )
+    [(images, y)] = windows = evaluator.draw()
+    X = network.features(images).astype(float)
+    residual, X = y - ridge(X, y).predict(X), X - X.mean(0)
+    gram = X.T @ X / len(X) + 1e-3 * np.eye(20)
+    steps = np.array(
+        [
+            np.linalg.solve(gram, X[b].T @ residual[b] / 256)
+            for b in np.arange(4096).reshape(-1, 256)
+        ]
+    )
+    steps -= steps.mean(0)
+    expected = np.mean([steps[i] @ gram @ steps[i + 1] for i in range(15)])
+    assert evaluator.score(network, windows).v == pytest.approx(expected)
+
+
+@given(seeds, st.sampled_from([0.0, 1.0]))
+def test_swaps_equal_refitting_for_every_candidate(seed, margin):
+    rng = np.random.default_rng(seed)
+    array = rng.integers(-9, 10, size=(300, 1, 3, 3))
+    network, images = Network.random((1, 3, 3), rng, 14), Images.from_array(array)
+    X, y = network.features(images).astype(float), array.sum((1, 2, 3)) > 0
+    slots, expected = rng.integers(6, size=8), list(range(6))
+
+    def objective(columns):
+        model = ridge(X[:, columns], y)
+        return np.mean((model.predict(X[:, columns]) - y) ** 2) + 1e-3 * model.coef_ @ model.coef_
+
+    for candidate, slot in enumerate(slots, 6):
+        trial = [candidate if i == slot else column for i, column in enumerate(expected)]
+        weight = abs(ridge(X[:, expected], y).coef_[slot])
+        error = 2 * weight * y.std() * np.std(X[:, candidate] - X[:, slot]) / np.sqrt(300)
+        if objective(trial) < objective(expected) - margin * error - 1e-12:
+            expected = trial
+    products = count_products(network.packed_features(images), y)[0]
+    assert best_swaps(products, slots, 1e-3, margin).tolist() == expected
+
+
+@given(seeds, st.integers(1, 3))
+def test_a_conv_move_touches_one_kernel_or_switches_off_and_never_blinds(seed, channels):
+    rng = np.random.default_rng(seed)
+    network = Network.random((channels, 4, 4), rng, 2)
+    for kind in rng.choice(moves.CONV_MOVES, 100):
+        moved = moves.conv_move(network, kind, rng)
+        changed = np.argwhere((moved.conv != network.conv).any(axis=(2, 3)))
+        assert len(changed) <= 1 or not moved.conv[changed[:, 0]].any()
+        assert moved.conv.any(axis=(0, 2, 3)).all()
+        network = moved
+
+
+@pytest.mark.parametrize(
+    ("latent", "make_blind", "stream", "is_real"),
+    [
+        (IMAGE_LATENT, False, ImageStream, True),
+        (IMAGE_LATENT, True, ImageStream, False),
+        (0.85, False, ImageStream, False),
+        (IMAGE_LATENT, False, ShuffledImageStream, False),
+    ],
+)
+def test_online_v_needs_colour_change_and_order(digits, rng, latent, make_blind, stream, is_real):
+    evaluator, network = (
+        BlockEvaluator(stream(ColoredMDP(latent), digits[0])),
+        Network.random(SHAPE, rng),
+    )
+    score = evaluator.score(blind(network) if make_blind else network, evaluator.draw())
+    assert (score.v > score.noise_mean + 5 * score.noise_sd) == is_real
+
+
+def test_tracking_loss_is_lower_when_colour_is_seen(digits, rng):
+    evaluator = TrackingEvaluator(ImageStream(ColoredMDP(IMAGE_LATENT), digits[0]))
+    network, windows = Network.random(SHAPE, rng), evaluator.draw()
+    assert evaluator.score(network, windows).loss < evaluator.score(blind(network), windows).loss
+
+
+def test_search_finds_colour_blind_kernels(digits):
+    search = Search(oracle(digits, window=30_000), SHAPE)
+    assert not np.array_equal(search.network.conv[:, 0], search.network.conv[:, 1])
+    list(search.rounds(50))
+    assert np.array_equal(search.network.conv[:, 0], search.network.conv[:, 1])
+    predict = search.evaluator.classifier(search.network)
+    assert ColoredMDP(IMAGE_LATENT).score_images(predict, digits[1])["unseen"] > 65
+
+
+def test_search_leaves_v_alone_when_it_is_noise(digits):
+    *_, last = Search(oracle(digits, (0.85, 0.85)), SHAPE).rounds(25)
+    assert (last.conv_proposals, last.proposals) == (0, 2500)
+
+
+def test_search_can_be_paused(digits):
+    whole, paused = (Search(oracle(digits), SHAPE, seed=3) for _ in range(2))
+    assert list(whole.rounds(8)) == [*paused.rounds(3), *paused.rounds(5)]
+
+
+@pytest.mark.parametrize("rule", ["by_layer", "alternate", "either", "weighted", "always"])
+def test_every_rule_but_always_backtracks(digits, rule):
+    search = Search(oracle(digits, window=2000), SHAPE, replace(PRINTED, rule=rule))
+    networks = [search.network, *(search.network for _ in search.rounds(30))]
+    kept = len({id(network) for network in networks}) - 1
+    assert kept == 30 if rule == "always" else 0 < kept < 30
+
+
+def test_bad_input_is_named(digits, rng):
+    with pytest.raises(ValueError, match="rule"):
+        Recipe(rule="either")
+    with pytest.raises(ValueError, match="streams"):
+        oracle(digits, [0.85])
+    with pytest.raises(ValueError, match="shape"):
+        Network.random(SHAPE, rng).features(Images.from_array(np.ones((3, 1, 14, 14))))
+    with pytest.raises(ValueError, match="missing"):
+        Images.from_array(np.full((1, 1, 2, 2), np.nan))

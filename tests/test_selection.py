@@ -1,0 +1,152 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit, softmax
+
+from causalbook.linear_irm import Cases, OracleIRM, gradients
+from causalbook.replay import replay
+from causalbook.selection import GATE_RULES, OnlineLearner
+from causalbook.variance import VarianceTracker
+from causalbook.worlds.mdp import ColoredMDP
+
+seeds = st.integers(0, 2**32)
+
+
+def equations_2_and_3(u, v, w, f, alpha, beta):
+    new_u = alpha * u + (1 - alpha) * w * f + (1 - alpha) * (1 - f) * u
+    return new_u, beta * v + (1 - beta) * (w - new_u) * (w - u) * f + (1 - beta) * (1 - f) * v
+
+
+@given(seeds, st.floats(0.1, 0.999), st.floats(0.1, 0.999))
+def test_tracker_follows_the_printed_equations(seed, alpha, beta):
+    rng = np.random.default_rng(seed)
+    weights, active = rng.normal(size=(50, 3)), rng.integers(2, size=(50, 3))
+    u = v = np.zeros(3)
+    for w, f in zip(weights, active, strict=True):
+        u, v = equations_2_and_3(u, v, w, f, alpha, beta)
+    tracker = (
+        VarianceTracker(3, alpha, beta)
+        .update(weights[0], active[0])
+        .update(weights[1:], active[1:])
+    )
+    np.testing.assert_allclose([tracker.u, tracker.v], [u, v], atol=1e-12)
+
+
+@pytest.mark.parametrize("loss", ["log", "squared"])
+@pytest.mark.parametrize(
+    ("rule", "irm"), [(None, 0), (None, 2), ("working", 0), ("printed_algorithm2", 0)]
+)
+def test_learner_equals_autograd_with_torch_adam(rng, loss, rule, irm):
+    X, y = rng.integers(2, size=(150, 5)), rng.integers(2, size=150)
+    w, bias = (torch.zeros(n, dtype=torch.float64, requires_grad=True) for n in (5, 1))
+    optimiser = torch.optim.Adam([w, bias], 0.02)
+    u, v, g = np.zeros((3, 5))
+    for step, (f, target) in enumerate(zip(X, y, strict=True), 1):
+        scale = torch.ones(1, dtype=torch.float64, requires_grad=True)
+        z = scale * (w @ torch.tensor(f * (expit(g) if rule else 1.0)) + bias)
+        risk = torch.log1p(z.exp()) - target * z if loss == "log" else (z - target) ** 2 / 2
+        (slope,) = torch.autograd.grad(risk, scale, create_graph=True)
+        optimiser.zero_grad()
+        (risk + irm * slope**2 + 0.01 * w.abs().sum() + 0.02 * w @ w).backward()
+        optimiser.step()
+        u, v = equations_2_and_3(u, v, w.detach().numpy(), f, 0.9, 0.95)
+        if rule and step > 40:
+            g = g - 0.05 * ((v - v.mean()) / np.linalg.norm(v) if rule == "working" else v)
+    learner = OnlineLearner(
+        rule,
+        loss=loss,
+        learning_rate=0.02,
+        l1=0.01,
+        l2=0.02,
+        irm_penalty=irm,
+        alpha=0.9,
+        beta=0.95,
+        gate_rate=0.05,
+        warm_up=40,
+    ).fit(X, y)
+    expected = [w.detach().numpy(), u, v, expit(g) if rule else np.ones(5)]
+    np.testing.assert_allclose(
+        [learner.weights_, learner.u_, learner.v_, learner.gates_], expected, atol=1e-9
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "move"),
+    [("printed", lambda v: (v - v.mean()) / (v @ v)), ("printed_softmax", softmax)],
+)
+def test_periodic_rules_move_at_step_50_000(rule, move):
+    steps = ColoredMDP().draw(50_000)
+    X, y = steps.one_hot(), steps.label
+    learner = OnlineLearner(rule, warm_up=0, learning_rate=0.05).fit(X[:-1], y[:-1])
+    assert (learner.gates_ == 0.5).all()
+    learner.partial_fit(X[-1], y[-1])
+    np.testing.assert_allclose(learner.gates_, expit(-move(learner.v_)))
+
+
+@given(st.lists(st.integers(1, 2999), unique=True), st.sampled_from(GATE_RULES))
+def test_cutting_the_stream_changes_nothing(cuts, rule):
+    steps = ColoredMDP().draw(3000)
+    whole, cut = (OnlineLearner(rule, warm_up=100, record_every=700) for _ in range(2))
+    whole.fit(steps.one_hot(), steps.label)
+    for rows in np.split(np.arange(3000), sorted(cuts)):
+        cut.partial_fit(steps.one_hot()[rows], steps.label[rows])
+    assert np.array_equal(whole.decision_function(np.eye(12)), cut.decision_function(np.eye(12)))
+    assert whole.history_.equals(cut.history_)
+    assert whole.history_.step.unique().tolist() == [700, 1400, 2100, 2800]
+
+
+@pytest.mark.parametrize(
+    ("settings", "X", "y", "cause"),
+    [
+        ({"alpha": 2}, [[1]], [1], "alpha"),
+        ({"gate_rule": "best"}, [[1]], [1], "gate_rule"),
+        ({}, [[0.5]], [1], "binary"),
+        ({}, [[np.nan]], [1], "missing"),
+        ({}, [[1]], [3], "0 and 1"),
+        ({}, [[1]], [1, 0], "each of 1 rows"),
+    ],
+)
+def test_bad_input_is_named(settings, X, y, cause):
+    with pytest.raises(ValueError, match=cause):
+        OnlineLearner(**settings).fit(X, y)
+
+
+@given(seeds)
+def test_oracle_irm_gradients_equal_autograd_on_the_raw_examples(seed):
+    rng = np.random.default_rng(seed)
+    samples = [(rng.integers(2, size=(n, 9)), rng.integers(2, size=n)) for n in (400, 700)]
+    g = torch.tensor(rng.normal(size=9), requires_grad=True)
+    scale = torch.ones((), dtype=torch.float64, requires_grad=True)
+    log_loss = torch.nn.functional.binary_cross_entropy_with_logits
+    risks = [
+        log_loss(scale * torch.tensor(X).double() @ g, torch.tensor(y).double()) for X, y in samples
+    ]
+    penalty = sum(torch.autograd.grad(risk, scale, create_graph=True)[0] ** 2 for risk in risks)
+    expected = [
+        torch.autograd.grad(term, g, retain_graph=True)[0].numpy()
+        for term in (sum(risks) / 2, penalty)
+    ]
+    np.testing.assert_allclose(
+        gradients(Cases.tally(samples), g.detach().numpy()), expected, atol=1e-12
+    )
+
+
+def test_oracle_irm_drops_colour_only_with_its_penalty():
+    world = ColoredMDP()
+    samples = [
+        (steps.one_hot(), steps.label) for steps in (w.draw(100_000) for w in world.conditioned())
+    ]
+    assert world.score_one_hot(OracleIRM().fit(samples).predict)["unseen"] == 75
+    assert world.score_one_hot(OracleIRM(penalty=0).fit(samples).predict)["unseen"] == 10
+
+
+def test_replay_draws_evenly_from_the_recent_past():
+    time = np.arange(20_000)
+    chunks = [(part[:, None], part) for part in np.array_split(time, 7)]
+    X, y = (np.concatenate(parts) for parts in zip(*replay(chunks, 5000), strict=True))
+    age = time - y
+    assert np.array_equal(X[:, 0], y)
+    assert (age.min(), age.max() < 5000) == (0, True)
+    assert age[5000:].mean() == pytest.approx(2500, rel=0.02)

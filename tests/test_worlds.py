@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from causalbook.worlds import ads, mnist
+from causalbook.worlds.colored_mnist import ColoredMNIST
+from causalbook.worlds.mdp import ADVANCE, ColoredMDP, ImageStream, ShuffledImageStream
+
+
+def test_transition_noise_and_colour_rates():
+    steps = ColoredMDP().draw(2_000_000)
+    jumps = np.diff(steps.digit.astype(int)) % 10
+    np.testing.assert_allclose(np.bincount(jumps) / len(jumps), ADVANCE, atol=0.002)
+    assert np.mean(steps.label != (steps.digit >= 5)) == pytest.approx(0.25, abs=0.002)
+    assert np.count_nonzero(np.diff(steps.latent)) == pytest.approx(200, abs=45)
+    for latent in (0.8, 0.9):
+        assert steps.label[(steps.latent == latent) & (steps.green == 1)].mean() == pytest.approx(
+            latent, abs=0.004
+        )
+
+
+@given(st.integers(0, 2**32))
+def test_stepping_equals_drawing_in_bulk(seed):
+    stepped, bulk = (ColoredMDP(switch=0.2, seed=seed) for _ in range(2))
+    singles = np.hstack([np.array(stepped.draw()) for _ in range(40)])
+    assert np.array_equal(singles, np.array(bulk.draw(40)))
+
+
+def test_exact_accuracy_agrees_with_a_rollout(rng):
+    weights = rng.normal(size=12)
+
+    def predict(X):
+        return X @ weights > 0
+
+    world = ColoredMDP(switch=0.1, noise=0.2)
+    for part, rollout in {"seen": world, "unseen": ColoredMDP(0.1, noise=0.2)}.items():
+        steps = rollout.draw(1_000_000)
+        sampled = 100 * np.mean(predict(steps.one_hot()) == steps.label)
+        assert world.score_one_hot(predict)[part] == pytest.approx(sampled, abs=0.3)
+
+
+def test_image_accuracy_agrees_with_a_rollout(digits, rng):
+    weights = rng.normal(size=(2, 14, 14)) + np.reshape([-0.1, 0.1], (2, 1, 1))
+
+    def predict(images):
+        return np.tensordot(images.to_array(), weights, 3) > 0
+
+    images, labels = ImageStream(ColoredMDP(0.1), digits[1])(40_000)
+    exact = ColoredMDP().score_images(predict, digits[1])["unseen"]
+    assert exact == pytest.approx(100 * np.mean(predict(images) == labels), abs=1)
+
+
+def test_a_step_shows_its_digit_in_its_colour(digits):
+    steps = ColoredMDP().draw(500)
+    images = ImageStream(ColoredMDP(), digits[0]).show(steps)
+    assert np.array_equal(digits[0].digit[images.rows // 2], steps.digit)
+    assert np.array_equal(images.to_array().any(axis=(2, 3)), np.eye(2)[steps.green])
+
+
+def test_shuffling_keeps_the_examples(digits):
+    plain, _ = ImageStream(ColoredMDP(), digits[0])(2000)
+    stream = ShuffledImageStream(ColoredMDP(), digits[0], span=1000)
+    rows = np.r_[stream(700)[0].rows, stream(1300)[0].rows]
+    assert sorted(rows) == sorted(plain.rows)
+    assert np.mean(rows == plain.rows) < 0.02
+
+
+@pytest.mark.parametrize("settings", [{"latent": [0.8, 2]}, {"noise": -1}, {"advance": [0.5, 0.1]}])
+def test_impossible_chances_are_named(settings):
+    with pytest.raises(ValueError, match=next(iter(settings))):
+        ColoredMDP(**settings)
+
+
+def test_the_sample_is_split_by_class_and_shares_no_image(digits):
+    train, held_out = digits
+    assert (set(np.bincount(train.digit)), set(np.bincount(held_out.digit))) == ({400}, {100})
+    assert not {image.tobytes() for image in train.grey} & {
+        image.tobytes() for image in held_out.grey
+    }
+
+
+def test_without_mnist_quick_falls_back_and_paper_refuses(tmp_path, monkeypatch):
+    monkeypatch.setenv("CAUSALBOOK_DATA", str(tmp_path))
+    monkeypatch.setattr("torchvision.datasets.MNIST.mirrors", [])
+    assert mnist.find_source() == "sample"
+    with pytest.raises(FileNotFoundError, match="CAUSALBOOK_DATA"):
+        mnist.find_source(allow_sample=False)
+
+
+def test_a_damaged_file_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("CAUSALBOOK_DATA", str(tmp_path))
+    (tmp_path / "MNIST/raw").mkdir(parents=True)
+    (tmp_path / "MNIST/raw/t10k-labels-idx1-ubyte").write_bytes(b"cut short")
+    with pytest.raises(ValueError, match="t10k-labels-idx1-ubyte is damaged"):
+        mnist.find_source()
+
+
+@pytest.mark.parametrize(("colour_by", "agreement"), [("label", [90, 80]), ("digit", [70, 65])])
+def test_colored_mnist_rates_and_expected_accuracy(digits, colour_by, agreement):
+    def is_green(X):
+        return X[:, 1].any(axis=(1, 2))
+
+    world = ColoredMNIST(digits[0], colour_by=colour_by)
+    X, y, environment = world.train()
+    sampled = [100 * np.mean((is_green(X) == y)[environment == e]) for e in (0, 1)]
+    np.testing.assert_allclose(sampled, agreement, atol=3)
+    np.testing.assert_allclose(world.accuracy(is_green, digits[1], [0.1, 0.2]), agreement)
+
+
+@pytest.mark.parametrize(("change", "sign"), [(0, 1), (None, 0), (1, -1)])
+def test_the_policy_decides_whether_good_ads_come_first(change, sign):
+    logs = ads.simulate(40_000, change)
+    correlation = logs.features.relevance.corr(logs.features.position_1)
+    assert correlation == pytest.approx(0.42 * sign, abs=0.06)
+    assert logs.click.mean() == pytest.approx(logs.probability.mean(), abs=0.005)
