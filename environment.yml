@@ -1,6 +1,9 @@
+# `make env` builds this in .venv, then adds the package itself and the few things that only
+# PyPI has (see the extras in pyproject.toml).
 name: causalbook
 channels:
   - conda-forge
+  - nodefaults
 dependencies:
   - python >=3.11,<3.13
   - jupyter-book >=1.0,<2
@@ -9,7 +12,7 @@ dependencies:
   - numpy >=2,<3
   - scipy >=1.13,<2
   - pandas >=2.2,<4
-  - pyarrow >=16
+  - pyarrow >=16,<40
   - numba >=0.60,<1
   - scikit-learn >=1.6,<2
   - matplotlib-base >=3.9,<4

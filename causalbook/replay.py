@@ -10,7 +10,7 @@ Chunk = tuple[np.ndarray, np.ndarray]
 
 
 def replay(chunks: Iterable[Chunk], size: int, seed: int = 0) -> Iterator[Chunk]:
-    """In place of each example, yield one drawn uniformly from the latest ``size``, itself included."""
+    """For each example, yield one drawn evenly from the latest ``size``, itself included."""
     check_count("size", size)
     rng = np.random.default_rng([seed, 3])
     buffer: list[np.ndarray] = []

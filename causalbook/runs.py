@@ -4,9 +4,7 @@ import contextlib
 import gzip
 import hashlib
 import json
-import os
 import pickle
-import sys
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -93,22 +91,19 @@ class Runner:
     job_seconds: float = 0.0
 
     def run(self, job: Job, varied: Iterable[Mapping[str, Any]], **fixed: Any) -> pd.DataFrame:
-        """Call ``job`` once for each of ``varied``; stack the results, labelled with those settings."""
+        """Call ``job`` for each of ``varied``; stack the results, labelled with those settings."""
         labels = list(varied)
         settings = [{**fixed, **label} for label in labels]
         entries = [_entry(job, each) for each in settings]
         results = {i: found for i, entry in enumerate(entries) if (found := _read(entry))}
         missing = [i for i in range(len(labels)) if i not in results]
         if missing:
-            quiet = bool(os.environ.get("CAUSALBOOK_QUIET"))
             name = f"{job.__module__.rpartition('.')[2]}.{job.__name__}"
             with self._backend():
                 finished = Parallel(return_as="generator_unordered", batch_size=1)(
                     delayed(_work)(i, job, settings[i], _digest(job)) for i in missing
                 )
-                for i, result in tqdm(
-                    finished, name, len(missing), leave=False, file=sys.stderr, disable=quiet
-                ):
+                for i, result in tqdm(finished, name, len(missing), leave=False):
                     results[i] = result
                     if entry := entries[i]:
                         write_atomically(entry, gzip.compress(pickle.dumps(result)))

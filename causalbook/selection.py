@@ -14,11 +14,13 @@ from causalbook.compiler import compiled
 from causalbook.variance import track
 
 GATE_RULES = (None, "working", "printed", "printed_softmax", "printed_algorithm2")
-_NO_GATES, _WORKING, _PRINTED, _SOFTMAX, _ALGORITHM2 = range(5)
+_WORKING, _PRINTED, _SOFTMAX, _ALGORITHM2 = range(1, 5)
 _PRINTED_PERIOD = 50_000
-# Rows of the state array. The bias is one more column, always active and never gated.
-_W, _MOMENT1, _MOMENT2, _U, _V, _G, _GATE = range(7)
-_FLUSH_PERIOD = 1024
+# Rows of the state array. The bias is one more column, always active and never gated; idle
+# columns then fill whole vector registers. _ODDS holds exp(−g), and _SUMS holds Σv and Σv².
+_W, _MOMENT1, _MOMENT2, _U, _V, _G, _ODDS, _SUMS = range(8)
+_LANES = 16
+_REFRESH_PERIOD = 1024
 
 
 class _Settings(NamedTuple):
@@ -35,29 +37,26 @@ class _Settings(NamedTuple):
 
 
 @compiled
-def _move_gates(v: np.ndarray, g: np.ndarray, gate: np.ndarray, rule: int, rate: float) -> None:
-    n = len(v) - 1
-    total, squares = 0.0, 0.0
+def _refresh(state: np.ndarray, n: int) -> None:
+    """Work out afresh what the loop updates by increments, before rounding can build up."""
+    state[_SUMS, :2] = 0
     for i in range(n):
-        total += v[i]
-        squares += v[i] * v[i]
-    if squares == 0:
-        return
-    centre, scale = total / n, 1.0
-    if rule == _WORKING:
-        scale = rate / np.sqrt(squares)
-    elif rule == _PRINTED:
-        scale = 1 / squares
-    elif rule == _ALGORITHM2:
-        centre, scale = 0.0, rate
-    if rule == _SOFTMAX:
-        shares = np.exp(v[:n] - v[:n].max())
-        g[:n] -= shares / shares.sum()
-        gate[:n] = np.nan
-        return
-    for i in range(n):
-        g[i] -= scale * (v[i] - centre)
-        gate[i] = np.nan  # stale: σ(g) is worked out again when the feature is next active
+        state[_ODDS, i] = np.exp(-state[_G, i])
+        state[_SUMS, 0] += state[_V, i]
+        state[_SUMS, 1] += state[_V, i] ** 2
+        for row in (_W, _MOMENT1, _MOMENT2):  # denormal numbers are many times slower than zeros
+            if abs(state[row, i]) < 1e-200:
+                state[row, i] = 0
+
+
+@compiled
+def _periodic_move(state: np.ndarray, n: int, rule: int) -> None:
+    v = state[_V, :n]
+    move = np.exp(v - v.max()) if rule == _SOFTMAX else v - v.mean()
+    divisor = move.sum() if rule == _SOFTMAX else (v * v).sum()
+    for i in range(n if divisor else 0):
+        state[_G, i] -= move[i] / divisor
+    _refresh(state, n)
 
 
 @compiled
@@ -66,24 +65,35 @@ def _learn(
 ) -> float:
     """Learn from each row in turn, and return the sum of the squared errors made on the way."""
     w, first, second = state[_W], state[_MOMENT1], state[_MOMENT2]
-    u, v, g, gate = state[_U], state[_V], state[_G], state[_GATE]
-    n = features.shape[1]
+    u, v, g, odds, sums = state[_U], state[_V], state[_G], state[_ODDS], state[_SUMS]
+    n, width = features.shape[1], state.shape[1]
     active = np.empty(n + 1, np.uint32)
-    gradient = np.zeros(n + 1)
-    every_step = s.rule in (_WORKING, _ALGORITHM2)
+    inputs, is_feature = np.zeros(width), np.zeros(width)
+    inputs[n], is_feature[:n] = 1, 1
     squared_errors = 0.0
     for row in range(len(targets)):
         step += 1
-        count = 0
+        count = np.uint64(0)
         for i in range(n):
             active[count] = i
-            count += features[row, i]
+            count += np.uint64(features[row, i])
         z = w[n]
         for k in range(count):
             j = active[k]
-            if np.isnan(gate[j]):
-                gate[j] = 1 / (1 + np.exp(-g[j]))
-            z += w[j] * gate[j]
+            inputs[j] = 1 / (1 + odds[j])
+            z += w[j] * inputs[j]
+
+        # The gates move on the v of the step before, so the processor need not wait for this one's.
+        if step > s.warm_up and s.rule in (_WORKING, _ALGORITHM2) and sums[1] > 0:
+            norm = np.sqrt(sums[1])
+            centre = sums[0] / n if s.rule == _WORKING else 0.0
+            scale = s.gate_rate / norm if s.rule == _WORKING else s.gate_rate
+            for i in range(width):
+                fall = scale * (v[i] - centre)
+                g[i] -= fall
+                odds[i] *= 1 + fall * (1 + fall * (0.5 + fall * (1 / 6)))  # exp(fall), if small
+            if scale * norm > 2e-3:
+                _refresh(state, n)
 
         prediction = 1 / (1 + np.exp(-z)) if s.logistic else z
         error = prediction - targets[row]
@@ -93,27 +103,28 @@ def _learn(
             curvature = prediction * (1 - prediction) if s.logistic else 1.0
             slope += s.irm_penalty * 2 * error * z * (error + curvature * z)
 
-        for i in range(n):
-            gradient[i] = s.l1 * ((w[i] > 0) - (w[i] < 0)) + 2 * s.l2 * w[i]
-        for k in range(count):
-            gradient[active[k]] += slope * gate[active[k]]
-        gradient[n] = slope
-
         rate, epsilon = s.learning_rate, 1e-8
         if step < 40_000:  # past this, Adam's bias corrections equal 1 in double precision
-            correction = np.sqrt(1 - 0.999**step)
-            rate, epsilon = rate * correction / (1 - 0.9**step), epsilon * correction
-        for i in range(n + 1):
-            first[i] = 0.9 * first[i] + 0.1 * gradient[i]
-            second[i] = 0.999 * second[i] + 0.001 * gradient[i] * gradient[i]
+            correction = np.sqrt(1 - 0.999 ** float(step))
+            rate, epsilon = rate * correction / (1 - 0.9 ** float(step)), epsilon * correction
+        for i in range(width):
+            shrink = (s.l1 if w[i] > 0 else -s.l1 if w[i] < 0 else 0.0) + 2 * s.l2 * w[i]
+            gradient = is_feature[i] * shrink + slope * inputs[i]
+            first[i] = 0.9 * first[i] + 0.1 * gradient
+            second[i] = 0.999 * second[i] + 0.001 * gradient * gradient
             w[i] -= rate * first[i] / (np.sqrt(second[i]) + epsilon)
-        if step % _FLUSH_PERIOD == 0:  # denormal numbers are many times slower than zeros
-            first[np.abs(first) < 1e-200] = 0
 
         for k in range(count):
-            track(u, v, active[k], w[active[k]], s.alpha, s.beta)
-        if s.rule != _NO_GATES and step > s.warm_up and (every_step or step % _PRINTED_PERIOD == 0):
-            _move_gates(v, g, gate, s.rule, s.gate_rate)
+            j = active[k]
+            before = v[j]
+            track(u, v, j, w[j], s.alpha, s.beta)
+            sums[0] += v[j] - before
+            sums[1] += v[j] * v[j] - before * before
+            inputs[j] = 0
+        if s.rule in (_PRINTED, _SOFTMAX) and step > s.warm_up and step % _PRINTED_PERIOD == 0:
+            _periodic_move(state, n, s.rule)
+        if step % _REFRESH_PERIOD == 0:
+            _refresh(state, n)
     return squared_errors
 
 
@@ -216,9 +227,9 @@ class OnlineLearner(BaseEstimator):
             raise ValueError('Log loss needs targets of 0 and 1; pass loss="squared" for others.')
         if afresh:
             self.n_features_in_ = features.shape[1]
-            self.state_ = np.zeros((7, self.n_features_in_ + 1))
+            self.state_ = np.zeros((8, (self.n_features_in_ // _LANES + 1) * _LANES))
             self.state_[_G] = np.inf if self.gate_rule is None else 0
-            self.state_[_GATE] = np.nan
+            self.state_[_ODDS] = self.gate_rule is not None
             self.steps_, self.squared_errors_ = 0, 0.0
             self._records: list[tuple[int, np.ndarray]] = []
         period, start = self.record_every, 0
@@ -242,7 +253,10 @@ class OnlineLearner(BaseEstimator):
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """The gated linear score: log-odds under log loss."""
-        return self._known_rows(X) @ (self.weights_ * self.gates_) + self.state_[_W, -1]
+        return (
+            self._known_rows(X) @ (self.weights_ * self.gates_)
+            + self.state_[_W, self.n_features_in_]
+        )
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The likelier class under log loss, or the score itself under squared error."""
@@ -251,19 +265,19 @@ class OnlineLearner(BaseEstimator):
 
     @property
     def weights_(self) -> np.ndarray:
-        return self.state_[_W, :-1].copy()
+        return self.state_[_W, : self.n_features_in_].copy()
 
     @property
     def u_(self) -> np.ndarray:
-        return self.state_[_U, :-1].copy()
+        return self.state_[_U, : self.n_features_in_].copy()
 
     @property
     def v_(self) -> np.ndarray:
-        return self.state_[_V, :-1].copy()
+        return self.state_[_V, : self.n_features_in_].copy()
 
     @property
     def gates_(self) -> np.ndarray:
-        return expit(self.state_[_G, :-1])
+        return expit(self.state_[_G, : self.n_features_in_])
 
     @property
     def history_(self) -> pd.DataFrame:

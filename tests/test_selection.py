@@ -38,7 +38,8 @@ def test_tracker_follows_the_printed_equations(seed, alpha, beta):
 @pytest.mark.parametrize(
     ("rule", "irm"), [(None, 0), (None, 2), ("working", 0), ("printed_algorithm2", 0)]
 )
-def test_learner_equals_autograd_with_torch_adam(rng, loss, rule, irm):
+@pytest.mark.parametrize("gate_rate", [0.05, 1e-3])
+def test_learner_equals_autograd_with_torch_adam(rng, loss, rule, irm, gate_rate):
     X, y = rng.integers(2, size=(150, 5)), rng.integers(2, size=150)
     w, bias = (torch.zeros(n, dtype=torch.float64, requires_grad=True) for n in (5, 1))
     optimiser = torch.optim.Adam([w, bias], 0.02)
@@ -51,9 +52,9 @@ def test_learner_equals_autograd_with_torch_adam(rng, loss, rule, irm):
         optimiser.zero_grad()
         (risk + irm * slope**2 + 0.01 * w.abs().sum() + 0.02 * w @ w).backward()
         optimiser.step()
-        u, v = equations_2_and_3(u, v, w.detach().numpy(), f, 0.9, 0.95)
         if rule and step > 40:
-            g = g - 0.05 * ((v - v.mean()) / np.linalg.norm(v) if rule == "working" else v)
+            g = g - gate_rate * ((v - v.mean()) / np.linalg.norm(v) if rule == "working" else v)
+        u, v = equations_2_and_3(u, v, w.detach().numpy(), f, 0.9, 0.95)
     learner = OnlineLearner(
         rule,
         loss=loss,
@@ -63,7 +64,7 @@ def test_learner_equals_autograd_with_torch_adam(rng, loss, rule, irm):
         irm_penalty=irm,
         alpha=0.9,
         beta=0.95,
-        gate_rate=0.05,
+        gate_rate=gate_rate,
         warm_up=40,
     ).fit(X, y)
     expected = [w.detach().numpy(), u, v, expit(g) if rule else np.ones(5)]

@@ -23,7 +23,7 @@ def run(
     colour_by: str = "label",
     **settings: Any,
 ) -> pd.DataFrame:
-    """One row of accuracies: training and validation by environment, test, and along ``CURVE_E``."""
+    """Accuracies: training and validation by environment, test, and along ``CURVE_E``."""
     digits, held_out = load_digits(source)
     world = ColoredMNIST(digits, train_e, colour_by=colour_by, seed=seed)
 

@@ -41,7 +41,7 @@ def on_stream(
     estimator: str,
     **settings: Any,
 ) -> pd.DataFrame:
-    """One method on a stretch of the stream, with ``oracle``, ``time`` or ``random`` environments."""
+    """One method on a stretch of stream, in ``oracle``, ``time`` or ``random`` environments."""
     train, held_out = load_digits(source)
     world = ColoredMDP(latent, seed=seed)
     stretch = world.draw(steps)

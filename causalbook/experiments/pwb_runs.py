@@ -17,7 +17,7 @@ _CHECKPOINTS = 8
 
 
 def make_evaluator(kind: str, world: ColoredMDP, digits: Digits, ridge: float = 1e-3) -> Evaluator:
-    """``kind`` is ``oracle``, ``oracle_printed``, ``blocks``, ``blocks_shuffled`` or ``tracking``."""
+    """One of ``oracle``, ``oracle_printed``, ``blocks``, ``blocks_shuffled``, ``tracking``."""
     if kind.startswith("oracle"):
         streams = [ImageStream(held, digits) for held in world.conditioned()]
         space = "weights" if kind == "oracle_printed" else "predictions"

@@ -95,7 +95,7 @@ def ablation(
 def table5(
     runner: Runner, source: str, latent: Sequence[float], configurations: int
 ) -> pd.DataFrame:
-    """Oracle IRM for the first ``configurations`` of a fixed shuffle of Table 5, on the tuning seed."""
+    """Oracle IRM on the tuning seed, for the first ``configurations`` of a shuffled Table 5."""
     everything = grid(**TABLE5_AXES, seed=[TUNING_SEED])
     drawn = np.random.default_rng(0).permutation(len(everything))[:configurations]
     fixed = {"source": source, "latent": latent, "examples": _IRM_EXAMPLES, **IRM_RECIPE}

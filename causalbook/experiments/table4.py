@@ -37,7 +37,7 @@ def table4(
 def wide_sweep(
     runner: Runner, seed: int, latent: Sequence[float], steps: int, stride: int = 1
 ) -> pd.DataFrame:
-    """The online baselines, with rates and penalties from 1e2 to 1e-7 (each ``stride``-th power)."""
+    """Online baselines, with rates and penalties from 1e2 to 1e-7 (each ``stride``-th power)."""
     values = [10.0**power for power in range(2, -8, -stride)]
     shrinkage = grid(l1=values, l2=[0.0]) + grid(l1=[0.0], l2=values)
     others = grid(irm_penalty=[0.0, 1.0, 1e4], learning_rate=values)

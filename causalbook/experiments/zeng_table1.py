@@ -13,6 +13,8 @@ TUNING_SEEDS = (1000, 1001)
 RECIPE = {"width": 64, "warm_up_steps": 1000, "penalty_learning_rate": 1e-3}
 # Only the penalties that compare whole environments need every example at each step.
 _SAMPLED = {"penalty_batch_size": 1000}
+# Robust NN fits the training labels harder than the rest, and needs a smaller network.
+_NARROW = {"width": 32, "warm_up_steps": 600, "penalty_learning_rate": 3e-3}
 METHODS: dict[str, dict[str, Any]] = {
     "baseline": {"estimator": "ERM", **_SAMPLED},
     "greyscale": {"estimator": "ERM", "greyscale": True, **_SAMPLED},
@@ -21,20 +23,20 @@ METHODS: dict[str, dict[str, Any]] = {
     "posterior_matching_printed": {"estimator": "PosteriorMatchingPrinted", **_SAMPLED},
     "irm": {"estimator": "IRM"},
     "vrex": {"estimator": "VREx"},
-    "robust_nn": {"estimator": "RobustNN"},
+    "robust_nn": {"estimator": "RobustNN", **_NARROW},
     "robust_nn_printed": {"estimator": "RobustNNPrinted", **_SAMPLED},
 }
-_PENALISED_GRID = grid(penalty_weight=[0.0, 1.0, 1e2, 1e4, 1e5], l2=[1e-3])
+_PENALISED_GRID = grid(penalty_weight=[0.0, 1.0, 1e2, 1e4, 1e5, 1e6], l2=[1e-3])
 _PLAIN_GRID = grid(penalty_weight=[0.0], l2=[1e-3, 1e-4])
 _SETTING = ["method", "penalty_weight", "l2"]
 
 
 def _run(runner: Runner, method: str, cases: list[dict[str, Any]], **world: Any) -> pd.DataFrame:
-    return runner.run(run, cases, **RECIPE, **METHODS[method], **world).assign(method=method)
+    return runner.run(run, cases, **(RECIPE | METHODS[method] | world)).assign(method=method)
 
 
 def tuning_grid(runner: Runner, **world: Any) -> pd.DataFrame:
-    """Every setting of every method on the tuning seeds. ``world``: source, train_e and test_e."""
+    """Every setting of every method on the tuning seeds. ``world``: source, train_e, test_e."""
     tables = []
     for method, settings in METHODS.items():
         cases = _PLAIN_GRID if settings["estimator"] == "ERM" else _PENALISED_GRID

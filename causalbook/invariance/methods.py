@@ -25,7 +25,7 @@ def _two_sides(critic: nn.Module, features: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class IRM(ERM):
-    """Invariant risk minimisation (Arjovsky et al., 2019): no environment wants to rescale the logit."""
+    """IRMv1 (Arjovsky et al., 2019): no environment would gain by rescaling the logit."""
 
     def _terms(self, batch: Batch) -> Terms:
         return penalties.irm(*batch.by_environment()), 0.0

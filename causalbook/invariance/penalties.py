@@ -22,7 +22,7 @@ def readout_slopes(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def irm(logits: Tensors, labels: Tensors) -> Tensor:
-    """IRMv1 (Zeng et al., Equation 12): the squared slope in the scale, averaged over environments."""
+    """IRMv1 (Zeng et al., Equation 12): the environments' mean squared slope in the scale."""
     slopes = [readout_slopes(z, y)[0] for z, y in zip(logits, labels, strict=True)]
     return torch.stack(slopes).square().mean()
 
@@ -42,7 +42,7 @@ def jensen_shannon(first: Tensor, second: Tensor) -> Tensor:
 
 
 def adapt(logits: Tensor, labels: Tensor) -> Tensor:
-    """The logits after one gradient step on a scale and a bias, with the step left differentiable."""
+    """The logits after one gradient step on a scale and a bias, which stays differentiable."""
     scale_slope, bias_slope = readout_slopes(logits, labels)
     return (1 - scale_slope) * logits - bias_slope
 
@@ -58,7 +58,7 @@ def class_conditional(scores: Tensor, labels: Tensor, environment: Tensor) -> Te
 
 
 def prior_normalised(scores: Tensor, labels: Tensor, environment: Tensor) -> Tensor:
-    """Equation 6: Σ over environments of the mean log D, weighted by 1 / (2 P(label | environment))."""
+    """Equation 6: Σ over environments of the mean log D, weighted by 1 / (2 P(label | e))."""
     own = scores.log_softmax(-1)[torch.arange(len(labels)), environment]
     cell = 2 * environment + labels.long()
     return (own / cell.bincount()[cell]).sum() / 2

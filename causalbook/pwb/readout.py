@@ -83,7 +83,8 @@ def best_swaps(
     """Offer each candidate feature, in turn, the place in ``slots``; keep it if the loss falls.
 
     ``products`` covers the current features and then the candidates. The loss is the ridge
-    objective, and must fall by ``margin`` standard errors. Returns the number of the feature that ends up in each place.
+    objective, and must fall by ``margin`` standard errors.
+    Returns the number of the feature that ends up in each place.
     """
     _, covariance = moments(products)
     gram = covariance[:-1, :-1] + ridge * np.eye(len(covariance) - 1)

@@ -1,6 +1,7 @@
 """The joint model, fitted to all rows and then to each block of consecutive rows."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ COSINES = 6
 _SEGMENTS = 4  # intercepts in a block, which absorb the base rate even as it moves inside one
 _RIDGE = 0.25  # a prior sd of 2 log-odds keeps a separated block's weights finite
 _INTERCEPT_RIDGE = 1e-3
-_MEMORIES_IN_A_BLOCK = 60
+_MEMORIES_IN_A_BLOCK = 100
 
 
 class _Local(NamedTuple):
@@ -100,7 +101,7 @@ class BlockFits:
 
 def _fit(X: np.ndarray, y: np.ndarray, logistic: bool, n_blocks: int) -> BlockFits:
     edges = np.linspace(0, len(y), n_blocks + 1).astype(int)
-    blocks = [_Block(X[a:b], y[a:b], logistic) for a, b in zip(edges, edges[1:], strict=False)]
+    blocks = [_Block(X[a:b], y[a:b], logistic) for a, b in pairwise(edges)]
     identity = np.eye(X.shape[1])
     pooled, intercepts, hessian = _newton(
         blocks, np.zeros(X.shape[1]), np.zeros((n_blocks, _SEGMENTS))
@@ -122,10 +123,11 @@ def _fit(X: np.ndarray, y: np.ndarray, logistic: bool, n_blocks: int) -> BlockFi
         lagged += np.einsum("ij,ij->j", scores[1:], scores[:-1])
         squares += np.einsum("ij,ij->j", scores, scores)
     correlation = np.clip(lagged / squares, 0, 1 - 1e-9)
+    memory = (1 + correlation) / (1 - correlation)
     weights, covariance, sampling, wobbles = map(np.array, zip(*fits, strict=True))
-    return BlockFits(
-        edges, weights, covariance, sampling, wobbles, (1 + correlation) / (1 - correlation)
-    )
+    # Centring persistent rows moves some noise to frequency zero, where cosines cannot see it.
+    wobbles *= np.sqrt(1 + 3 * (memory - 1) * _SEGMENTS / edges[1])
+    return BlockFits(edges, weights, covariance, sampling, wobbles, memory)
 
 
 def fit_blocks(X: np.ndarray, y: np.ndarray, logistic: bool) -> BlockFits:

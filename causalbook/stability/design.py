@@ -97,8 +97,8 @@ def build(columns: pd.DataFrame) -> Design:
     total = width + len(flagged)
     if total > MAX_TERMS or total * len(columns) > MAX_CELLS:
         raise ValueError(
-            f"{len(columns):,} rows of {total:,} numbers and levels pass the limit of {MAX_TERMS:,} "
-            f"a row and {MAX_CELLS:,} in all; name fewer columns."
+            f"{len(columns):,} rows of {total:,} numbers and levels pass the limit of "
+            f"{MAX_TERMS:,} a row and {MAX_CELLS:,} in all; name fewer columns."
         )
     matrix = np.zeros((len(columns), total), np.float32, order="F")
     for name, place in terms.items():

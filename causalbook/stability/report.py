@@ -64,7 +64,7 @@ class Report:
         return f'<div class="{_NO_MATHS}">{markup}</div>'
 
     def to_csv(self) -> str:
-        """The table as CSV. A name that a spreadsheet would run as a formula gets a leading ``'``."""
+        """The table as CSV. A name that a spreadsheet would run gets a leading ``'``."""
         names = [
             f"'{n}" if str(n).lstrip().startswith(tuple("=+-@")) else n for n in self.table.index
         ]

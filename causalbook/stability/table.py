@@ -5,7 +5,7 @@ import os
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from causalbook.stability.reader import plain, read_file, refuse_duplicates
 from causalbook.stability.values import moments, typed
 
 MAX_COLUMNS = 500
-Source = pd.DataFrame | str | os.PathLike[str]
+Source: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 _SYNONYMS = {
     "no": 0.0,
     "n": 0.0,

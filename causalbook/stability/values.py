@@ -87,7 +87,8 @@ def _dates(name: object, spellings: pd.Series) -> pd.Series:
     if (readings[0].rank() != readings[-1].rank()).any():
         odd = spellings[readings[0] != readings[-1]].iloc[0]
         raise ValueError(
-            f"{odd!r} in column {name!r} could have the day or the month first; write dates as 2024-01-31."
+            f"{odd!r} in column {name!r} could have the day or the month first; "
+            "write dates as 2024-01-31."
         )
     return readings[0]
 

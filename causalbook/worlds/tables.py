@@ -57,7 +57,7 @@ def simulate(scenario: str, rows: int, seed: int = 0, width: int = 10) -> pd.Dat
 def plant(
     table: pd.DataFrame, target: str, reverses_at: float = 0.7, seed: int = 0
 ) -> pd.DataFrame:
-    """Add ``planted``, which agrees with a 0/1 target 80% and 95% of the time by turns, then 10%."""
+    """Add ``planted``, which matches a 0/1 target 80% and 95% of the time by turns, then 10%."""
     time = np.linspace(0, 1, len(table))
     agreement = np.select([time > reverses_at, (time * 8).astype(int) % 2 == 0], [0.1, 0.8], 0.95)
     agrees = np.random.default_rng(seed).random(len(table)) < agreement

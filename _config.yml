@@ -1,0 +1,29 @@
+title: Spurious features, found and removed
+author: the causalbook authors
+copyright: "2026"
+only_build_toc_files: true
+exclude_patterns: [_build, outputs, recorded, "**.ipynb_checkpoints"]
+
+execute:
+  # Jupyter's own cache would miss edits to the package; the package caches its jobs itself.
+  execute_notebooks: force
+  timeout: -1
+  stderr_output: remove
+
+bibtex_bibfiles: [references.bib]
+
+html:
+  home_page_in_navbar: false
+
+sphinx:
+  extra_extensions:
+    - sphinx.ext.autodoc
+    - sphinx.ext.napoleon
+    - sphinx-mathjax-offline
+  config:
+    nb_execution_raise_on_error: true
+    bibtex_reference_style: author_year
+    autodoc_member_order: bysource
+    autodoc_typehints: none
+    napoleon_use_ivar: true
+    html_static_path: [_static]

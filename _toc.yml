@@ -1,0 +1,35 @@
+format: jb-book
+root: index
+parts:
+  - caption: Time reveals spurious features
+    chapters:
+      - file: introduction
+      - file: benchmark
+      - file: spurious_features
+      - file: feature_selection
+      - file: feature_discovery
+      - file: online_discovery
+      - file: grids
+  - caption: Environments reveal them too
+    chapters:
+      - file: robust_networks
+      - file: click_prediction
+      - file: time_as_environment
+  - caption: Your own data
+    chapters:
+      - file: your_data
+      - file: false_alarms
+  - caption: The verdict
+    chapters:
+      - file: scorecard
+      - file: departures
+      - file: speed
+  - caption: Reference
+    chapters:
+      - file: running
+      - file: parameters
+      - file: audit_reference
+      - file: api
+      - file: notation
+      - file: extending
+      - file: bibliography

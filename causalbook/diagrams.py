@@ -1,0 +1,188 @@
+"""Drawings that explain an idea and hold no result."""
+
+from typing import Any, NamedTuple
+
+from matplotlib.figure import Figure
+from matplotlib.patches import Ellipse, Rectangle
+
+from causalbook.style import ORANGE, panels
+
+
+class _Graph(NamedTuple):
+    """``nodes`` maps a key to (label, x, y); an edge is "a>b", or "a~b" if it may not hold."""
+
+    title: str
+    nodes: dict[str, tuple[str, float, float]]
+    edges: str
+
+
+_GRAPHS = {
+    "three_tasks": [
+        _Graph(
+            "1. Find variables     2. Drop the spurious ones     3. Combine the rest",
+            {
+                "x": ("photograph", 0, 1),
+                "a": ("outline", 1, 2),
+                "b": ("a texture with\nno name", 1, 1),
+                "c": ("grass behind", 1, 0),
+                "f": ("weighted\nsum", 2, 1),
+                "y": ("“cow”", 2.8, 1),
+            },
+            "x>a x>b x>c a>f b>f c~f f>y",
+        )
+    ],
+    "learner": [
+        _Graph(
+            "",
+            {
+                "x": ("observation", 0, 1),
+                "r": ("representation\nnetwork", 1, 1),
+                "f": ("binary\nfeatures", 2, 1),
+                "w": ("linear readout,\nlearnt online", 3, 1),
+                "y": ("prediction", 4, 1),
+                "s": ("loss, and the\nvariance v of\neach weight", 3, 0),
+                "p": ("perturb, then\nkeep or undo", 1, 0),
+            },
+            "x>r r>f f>w w>y w>s s>p p>r",
+        )
+    ],
+    "causes": [
+        _Graph(
+            "One example",
+            {"s": ("shape", 0, 1), "y": ("label", 1, 1), "b": ("background", 0.5, 0)},
+            "s>y b~s b~y",
+        ),
+        _Graph(
+            "In general",
+            {
+                "e": ("environment", 0, 0),
+                "r": ("robust\nfeatures", 0, 1),
+                "y": ("label", 1, 1),
+                "s": ("spurious\nfeatures", 1, 0),
+            },
+            "e>r e>s r>y s~y",
+        ),
+    ],
+    "assumptions": [
+        _Graph(
+            "The adversarial network assumes",
+            {"e": ("E", 0, 0), "y": ("Y", 1, 0), "t": ("T(X)", 2, 0)},
+            "e>y y>t",
+        ),
+        _Graph(
+            "IRM and Robust NN assume",
+            {"e": ("E", 0, 0), "t": ("T(X)", 1, 0), "y": ("Y", 2, 0)},
+            "e>t t>y",
+        ),
+    ],
+    "robust_nn": [
+        _Graph(
+            "",
+            {
+                "x": ("X", 0, 1),
+                "t": ("features\nT(X)", 1, 1),
+                "e": ("environment e", 1, 0),
+                "g": ("G(T)", 2, 1),
+                "h": ("G′(T, e)", 2, 0),
+                "l": ("two log losses\n+ λ · JS(G′, G)", 3.1, 0.5),
+            },
+            "x>t t>g t>h e>h g>l h>l",
+        )
+    ],
+    "colored_mnist": [
+        _Graph(
+            "Within one environment",
+            {"d": ("digit", 0, 1), "y": ("label", 1, 1), "c": ("colour", 1, 0)},
+            "d>y y~c",
+        ),
+        _Graph(
+            "Across environments",
+            {"d": ("digit", 0, 1), "y": ("label", 1, 1), "c": ("colour", 1, 0), "e": ("e", 0, 0)},
+            "d>y y~c e>c",
+        ),
+    ],
+    "ads": [
+        _Graph(
+            "",
+            {
+                "q": ("relevance, appeal,\nbrand (not logged)", 0, 2),
+                "e": ("policy", 0, 0),
+                "s": ("ranking\nscore", 1, 1),
+                "p": ("position", 2, 1),
+                "c": ("click", 3, 2),
+                "b": ("price, badge", 3, 0),
+            },
+            "q>c q>s e>s s>p p>c s>b b~c",
+        )
+    ],
+}
+
+
+def _draw(axis: Any, graph: _Graph) -> None:
+    box = {"boxstyle": "round,pad=0.45", "facecolor": "#E8F1F8", "edgecolor": "#33566E"}
+    boxes = {
+        key: axis.text(x, y, label, ha="center", va="center", bbox=box, fontsize=9.5)
+        for key, (label, x, y) in graph.nodes.items()
+    }
+    for start, kind, end in graph.edges.split():  # type: ignore[str-unpack]
+        look = {"linestyle": "--", "color": ORANGE} if kind == "~" else {"color": "black"}
+        ends = {"patchA": boxes[start].get_bbox_patch(), "patchB": boxes[end].get_bbox_patch()}
+        arrow = {"arrowstyle": "-" if kind == "~" else "-|>", "linewidth": 1.4, **look, **ends}
+        axis.annotate("", graph.nodes[end][1:], graph.nodes[start][1:], arrowprops=arrow, zorder=4)
+    _, xs, ys = zip(*graph.nodes.values(), strict=True)
+    axis.set(xlim=(-0.45, max(xs) + 0.45), ylim=(-0.4, max(ys) + 0.4))
+    axis.set_title(graph.title, fontsize=10)
+    axis.axis("off")
+
+
+def diagram(name: str) -> Figure:
+    """A named diagram of boxes and arrows. A dashed line is a relation that may not hold."""
+    graphs = _GRAPHS[name]
+    tallest = max(y for graph in graphs for *_, y in graph.nodes.values())
+    figure, axes = panels(len(graphs), height=1.1 + tallest)
+    for axis, graph in zip(axes, graphs, strict=True):
+        _draw(axis, graph)
+    return figure
+
+
+def _animal(axis: Any, animal: str, ground: str) -> None:
+    is_grass, is_cow = ground == "grass", animal == "cow"
+    colour, hatch = ("#A8D5A2", "||") if is_grass else ("#F1DDA6", "..")
+    axis.add_patch(Rectangle((0, 0), 10, 3, facecolor=colour, hatch=hatch, edgecolor="#00000030"))
+    coat = "#333333" if is_cow else "#9A6B33"
+    for x in (3, 3.7, 5.8, 6.5):
+        axis.plot([x, x], [1.5, 4.2], color=coat, linewidth=3)
+    axis.plot([6.6, 7.8], [4.7, 5.3 if is_cow else 7], color=coat, linewidth=6)
+    blobs = [((4.8, 4.6), 4.6, 2.2, coat)]
+    if is_cow:
+        blobs += [
+            ((8.1, 5.3), 1.7, 1.2, coat),
+            ((4, 4.8), 1.1, 0.8, "white"),
+            ((5.7, 4.3), 1, 0.7, "white"),
+        ]
+        axis.plot([7.4, 7.8, 8.3], [6.4, 5.7, 6.4], color=coat)
+    else:
+        blobs += [
+            ((8.3, 7.1), 1.5, 0.7, coat),
+            ((3.9, 5.6), 1.4, 2, coat),
+            ((5.5, 5.6), 1.4, 2, coat),
+        ]
+    for centre, width, height, fill in blobs:
+        axis.add_patch(Ellipse(centre, width, height, color=fill, zorder=3))
+    axis.set(xlim=(0, 10), ylim=(0, 8), aspect="equal")
+    axis.axis("off")
+
+
+def cows_and_camels() -> Figure:
+    """Two animals on their usual ground, and then on each other's."""
+    scenes = [
+        ("Training", "cow", "grass"),
+        ("Training", "camel", "sand"),
+        ("Test", "cow", "sand"),
+        ("Test", "camel", "grass"),
+    ]
+    figure, axes = panels(4, 4, 2.0)
+    for axis, (part, animal, ground) in zip(axes, scenes, strict=True):
+        _animal(axis, animal, ground)
+        axis.set_title(f"{part}:\n{animal} on {ground}", fontsize=10)
+    return figure

@@ -1,0 +1,83 @@
+"""False alarms and power of the audit, of raw v, and of a drift detector on each feature."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from causalbook.runs import Runner, grid
+from causalbook.stability import StableFeatureSelector, audit
+from causalbook.worlds.tables import CHANGE, NO_CHANGE, simulate
+
+_BATCH = 10
+
+
+def _adwin(table: pd.DataFrame) -> list[str]:
+    """River's ADWIN on each feature's agreement with the target; the earliest alarm comes first."""
+    from river.drift import ADWIN
+
+    features = table.drop(columns="y").astype(float)
+    agreement = features.gt(features.mean()).eq(table.y > table.y.mean(), axis=0).astype(float)
+    alarms = {}
+    for name, column in agreement.items():
+        detector = ADWIN()
+        for step, value in enumerate(column.tolist()):
+            detector.update(value)
+            if detector.drift_detected:
+                alarms[name] = step
+                break
+    return sorted(alarms, key=alarms.__getitem__)
+
+
+def _accused(table: pd.DataFrame, detectors: Sequence[str]) -> dict[str, list]:
+    report = audit(table)
+    shares = report.table.v_share.sort_values(ascending=False)
+    # The paper's gates close on every feature whose v is above the mean.
+    accused = {"audit": report.unstable, "raw_v": shares.index[shares > shares.mean()].tolist()}
+    if "adwin" in detectors:
+        accused["adwin"] = _adwin(table)
+    if "selector" in detectors:
+        X = pd.get_dummies(table.drop(columns="y"))
+        dropped = X.columns[~StableFeatureSelector().fit(X, table.y).get_support()]
+        accused["selector"] = dropped.tolist()
+    return {name: accused[name] for name in detectors}
+
+
+def run(scenario: str, rows: int, seeds: Sequence[int], detectors: Sequence[str]) -> pd.DataFrame:
+    """Whether each detector accused any column, ``x0`` first, and ``x0`` alone."""
+    records = [
+        (seed, detector, bool(names), names[:1] == ["x0"], names == ["x0"])
+        for seed in seeds
+        for detector, names in _accused(simulate(scenario, rows, seed), detectors).items()
+    ]
+    return pd.DataFrame(records, columns=["seed", "detector", "any", "first", "alone"])
+
+
+def _rates(
+    runner: Runner, cases: list[dict], seed: int, runs: int, detectors: Sequence[str]
+) -> pd.DataFrame:
+    batches = np.array_split(seed + np.arange(runs), -(-runs // _BATCH))
+    table = pd.concat(
+        runner.run(run, cases, seeds=batch.tolist(), detectors=detectors) for batch in batches
+    )
+    groups = table.groupby(["scenario", "rows", "detector"], sort=False)
+    return (100 * groups[["any", "first", "alone"]].mean()).assign(runs=runs).reset_index()
+
+
+def false_alarms(runner: Runner, seed: int, runs: int) -> pd.DataFrame:
+    """Percent of ``runs`` with an alarm, on 10,000 rows in which no relation changes."""
+    return _rates(
+        runner, grid(scenario=NO_CHANGE, rows=[10_000]), seed, runs, ["audit", "selector"]
+    )
+
+
+def power(runner: Runner, seed: int, runs: int) -> pd.DataFrame:
+    """Percent of ``runs`` that find the change: in 50,000 steps of the MDP, or 30,000 rows."""
+    cases = [{"scenario": name, "rows": 50_000 if name == "mdp" else 30_000} for name in CHANGE]
+    return _rates(runner, cases, seed, runs, ["audit", "selector"])
+
+
+def against_length(runner: Runner, seed: int, runs: int, lengths: Sequence[int]) -> pd.DataFrame:
+    """The three detectors on ever longer tables, with and without a real change."""
+    cases = grid(scenario=["stationary", "covariate shift", "abrupt", "mdp"], rows=lengths)
+    return _rates(runner, cases, seed, runs, ["audit", "raw_v", "adwin"])

@@ -1,0 +1,120 @@
+"""Speed against peers. Both sides of each ratio are timed in one job, on one thread."""
+
+import multiprocessing
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import SGDClassifier
+from threadpoolctl import threadpool_limits
+
+from causalbook.experiments import linear_runs, pwb_runs
+from causalbook.runs import Runner, grid
+from causalbook.selection import OnlineLearner
+from causalbook.stability import audit
+from causalbook.worlds.mdp import IMAGE_LATENT, ONE_HOT_LATENT, ColoredMDP
+from causalbook.worlds.tables import simulate
+
+
+def seconds(work: Callable[[], Any], repeats: int = 1) -> float:
+    """The quickest of ``repeats`` calls; with more than one, compiling is not counted."""
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def ratios(task: str, ours: float, peers: dict[str, float]) -> pd.DataFrame:
+    """A row for each peer, with both times in seconds."""
+    rows = [(task, peer, ours, theirs, theirs / ours) for peer, theirs in peers.items()]
+    return pd.DataFrame(
+        rows, columns=["task", "peer", "our_seconds", "peer_seconds", "times_faster"]
+    )
+
+
+def learner() -> pd.DataFrame:
+    """A step of logistic regression with l1. Ours also updates u, v and the gates at every step."""
+    import torch
+    from river import linear_model
+
+    steps = ColoredMDP().draw(1_000_000)
+    X, y = steps.one_hot(), steps.label
+    floats = X.astype(float)
+    examples = [
+        ({int(i): 1.0 for i in np.flatnonzero(x)}, bool(t))
+        for x, t in zip(X[:20_000], y, strict=False)
+    ]
+    tensors = list(
+        zip(torch.tensor(floats[:1000]), torch.tensor(y[:1000, None]).double(), strict=True)
+    )
+
+    def with_scikit_learn() -> None:
+        model = SGDClassifier(
+            "log_loss", penalty="l1", learning_rate="constant", eta0=1e-3, shuffle=False
+        )
+        model.partial_fit(floats, y, classes=[0, 1])
+
+    def with_river() -> None:
+        model = linear_model.LogisticRegression(l1=1e-4)
+        for features, label in examples:
+            model.learn_one(features, label)
+
+    def with_torch() -> None:
+        model = torch.nn.Linear(12, 1).double()
+        optimiser = torch.optim.Adam(model.parameters())
+        for features, label in tensors:
+            optimiser.zero_grad()
+            loss = torch.nn.functional.binary_cross_entropy_with_logits(model(features), label)
+            (loss + 1e-4 * model.weight.abs().sum()).backward()
+            optimiser.step()
+
+    peers = {
+        "SGDClassifier": seconds(with_scikit_learn, 5) / len(y),
+        "River": seconds(with_river, 3) / len(examples),
+        "PyTorch loop": seconds(with_torch, 2) / len(tensors),
+    }
+    ours = seconds(lambda: OnlineLearner("working", warm_up=0).fit(X, y), 5) / len(y)
+    return ratios("learner step", ours, peers)
+
+
+def workers() -> pd.DataFrame:
+    """An uncached grid of 12 learners on two workers and on one, the workers already started."""
+
+    def job(seed: int, steps: int) -> pd.DataFrame:  # local, so it is never cached
+        return linear_runs.online(seed, ONE_HOT_LATENT, steps=steps)
+
+    times = {}
+    for count in (1, 2):
+        run = partial(Runner(count).run, job, grid(seed=range(12)))
+        run(steps=1_000_000)
+        times[count] = seconds(partial(run, steps=3_000_000))
+    return ratios("grid on 2 workers", times[2], {"1 worker": times[1]})
+
+
+def _measure(task: str, size: int, source: str) -> tuple[float, float]:
+    with threadpool_limits(1):
+        if task == "audit":
+            audit(simulate("abrupt", 2000))  # compiles the learner
+            work: Callable[[], Any] = partial(audit, simulate("abrupt", size, width=50))
+        else:
+            evaluator = {"PwB*": "oracle", "online PwB": "blocks"}[task]
+            work = partial(pwb_runs.search, 0, source, IMAGE_LATENT, size, evaluator, {})
+        spent = seconds(work)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # bytes on macOS, KiB on Linux
+    return spent, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def cost(task: str, size: int, source: str) -> pd.DataFrame:
+    """Time and peak memory of a whole run in a process of its own; ``size`` is rounds or rows."""
+    # A forked or spawned child would inherit its parent's peak; the fork server's is small.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        spent, peak = pool.submit(_measure, task, size, source).result()
+    return pd.DataFrame({"seconds": [spent], "peak_gb": [peak]})

@@ -1,0 +1,201 @@
+"""Every chapter's parameters: what they mean, what they may be, and each profile's value."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from causalbook.checks import check_choice, check_count, check_number
+
+PROFILES = ("quick", "paper")
+Check = Callable[[str, Any], Any]
+
+
+def _text(name: str, value: Any) -> str:
+    # papermill turns a column called 2024 into a number.
+    if not isinstance(value, str | int) or value == "":
+        raise ValueError(f"{name} must be text, not {value!r}.")
+    return str(value)
+
+
+def _count(name: str, value: Any, low: int = 1, high: int = 10**9) -> int:
+    value = int(value) if isinstance(value, float) and value.is_integer() else value  # 1e6
+    check_count(name, value, low, high)
+    return int(value)
+
+
+def _number(name: str, value: Any, high: float = 1, strict: bool = False) -> float:
+    check_number(name, value, 0, high, strict=strict)
+    return float(value)
+
+
+def _chances(name: str, value: Any, fewest: int = 1) -> list[float]:
+    if isinstance(value, str):  # -p passes a list as text
+        try:
+            value = [float(part) for part in value.strip("[]() ").replace(",", " ").split()]
+        except ValueError:
+            raise ValueError(f"{name} must be numbers such as '0.8, 0.9', not {value!r}.") from None
+    values = list(value) if isinstance(value, list | tuple) else [value]
+    values = values * fewest if len(values) == 1 else values  # one value holds it constant
+    check_count(f"the number of values of {name}", len(values), fewest, 100)
+    return [_number(name, each) for each in values]
+
+
+def _choice(name: str, value: Any, choices: tuple[Any, ...]) -> Any:
+    check_choice(name, value, choices)
+    return value
+
+
+def _workers(name: str, value: Any) -> int:
+    return -1 if value == -1 else _count(name, value, high=1024)
+
+
+_decay = partial(_number, strict=True)
+_MEANINGS: dict[str, tuple[Check, str]] = {
+    "profile": (
+        partial(_choice, choices=PROFILES),
+        "quick or paper; CAUSALBOOK_PROFILE sets the default",
+    ),
+    "out_dir": (_text, "Folder for the outputs; by default outputs/ and the chapter's name"),
+    "seed": (partial(_count, low=0), "The first seed"),
+    "n_seeds": (partial(_count, high=10_000), "How many seeds"),
+    "n_jobs": (_workers, "Processes; −1 is one for each core"),
+    "scheduler": (_text, "Address of a Dask scheduler, to use in place of local processes"),
+    "steps": (partial(_count, low=1000), "Steps of the stream"),
+    "grid_steps": (partial(_count, low=1000), "Steps of the stream for Table 4"),
+    "latent": (partial(_chances, fewest=2), "The seen values of P(colour agrees with label)"),
+    "switch": (_number, "Chance, each step, that the latent changes"),
+    "noise": (_number, "Chance that a label is flipped"),
+    "alpha": (_decay, "Decay of the running mean u; in your_data, the chance of any false alarm"),
+    "beta": (_decay, "Decay of the running variance v"),
+    "stride": (partial(_count, high=10), "The wide sweep takes every stride-th power of ten"),
+    "rounds": (_count, "Rounds of each search, one window of examples a round"),
+    "study_rounds": (_count, "Rounds of each search in the side study"),
+    "study_seeds": (partial(_count, high=10_000), "Seeds of the side study"),
+    "perturbations": (partial(_count, low=4), "Perturbations in the online-against-offline check"),
+    "irm_settings": (partial(_count, high=216), "Settings drawn from Table 5"),
+    "pwb_settings": (partial(_count, high=9), "Settings taken from Table 6"),
+    "retune": (
+        partial(_choice, choices=(True, False)),
+        "Rerun the tuning grid, or select from the recorded one",
+    ),
+    "train_e": (
+        partial(_chances, fewest=2),
+        "Chance of a flipped colour in each training environment",
+    ),
+    "test_e": (_number, "The same in the test environment"),
+    "impressions": (partial(_count, low=1000, high=10**7), "Training impressions for each model"),
+    "change": (_number, "Size of the test policy's change: 0 none, 1 worst ad first"),
+    "penalty_weight": (partial(_number, high=1e9), "λ of Robust NN"),
+    "bandit_dir": (
+        _text,
+        "Folder of the Open Bandit logs; by default open-bandit in the data folder",
+    ),
+    "resamples": (partial(_count, low=10), "Bootstrap resamples"),
+    "path": (_text, "Your CSV or Parquet file; by default, New York's flights of 2013"),
+    "target": (_text, "The column to predict; y if a path is given"),
+    "time": (_text, "The column to sort by; by default, row order"),
+    "runs": (_count, "Simulated tables for each false-alarm rate; power uses a fifth as many"),
+    "longest": (partial(_count, low=8000, high=10**7), "Rows of the longest table"),
+    "rows": (partial(_count, low=20_000, high=10**7), "Rows of the audit's larger benchmark"),
+}
+
+
+def _both(value: Any) -> tuple[Any, Any]:
+    return value, value
+
+
+def _seeded(quick: int, paper: int) -> dict[str, tuple[Any, Any]]:
+    return {**_JOBS, "n_seeds": (quick, paper)}
+
+
+_JOBS = {"seed": _both(0), "n_jobs": _both(-1), "scheduler": _both(None)}
+_ONE_HOT = {"steps": _both(1_000_000), "latent": _both([0.8, 0.9])}
+_DECAYS = {"alpha": _both(0.999), "beta": _both(0.9999)}
+_IMAGES = {"latent": _both([0.76, 0.99])}
+_ONLINE_ROUNDS = {"rounds": (40, 160)}
+# Each parameter's (quick, paper) values. The scorecard comes last, as it reads the others' record.
+CHAPTERS: dict[str, dict[str, tuple[Any, Any]]] = {
+    "introduction": {"seed": _both(0)},
+    "benchmark": {
+        "seed": _both(0),
+        **_ONE_HOT,
+        "steps": _both(100_000),
+        "switch": _both(1e-4),
+        "noise": _both(0.25),
+    },
+    "spurious_features": _seeded(10, 20) | _ONE_HOT | _DECAYS,
+    "feature_selection": _seeded(10, 20) | _ONE_HOT | _DECAYS,
+    "feature_discovery": _seeded(2, 10)
+    | _IMAGES
+    | {
+        "rounds": (70, 400),
+        "study_rounds": (10, 150),
+        "study_seeds": (1, 3),
+        "retune": (False, True),
+    },
+    "online_discovery": _seeded(1, 10)
+    | _IMAGES
+    | _ONLINE_ROUNDS
+    | {"study_rounds": (6, 70), "study_seeds": (1, 3), "perturbations": (20, 100)},
+    "grids": _JOBS
+    | _ONE_HOT
+    | {
+        "grid_steps": (1_000_000, 5_000_000),
+        "stride": (3, 1),
+        "irm_settings": (4, 50),
+        "pwb_settings": (3, 9),
+        "study_rounds": (40, 150),
+    },
+    "robust_networks": _seeded(1, 10)
+    | {"train_e": _both([0.1, 0.2]), "test_e": _both(0.9), "retune": (False, True)},
+    "click_prediction": _seeded(2, 10)
+    | {
+        "impressions": _both(200_000),
+        "change": _both(0.75),
+        "penalty_weight": _both(100.0),
+        "bandit_dir": _both(None),
+        "resamples": (100, 1000),
+    },
+    "time_as_environment": _seeded(1, 10) | _IMAGES | _ONLINE_ROUNDS | {"steps": _both(100_000)},
+    "your_data": {
+        "path": _both(None),
+        "target": _both(None),
+        "time": _both(None),
+        "alpha": _both(0.05),
+    },
+    "false_alarms": _JOBS | {"runs": (20, 500), "longest": (16_000, 128_000)},
+    "speed": {"rounds": (15, 400), "rows": (100_000, 1_000_000)},
+    "scorecard": {},
+}
+
+
+def names(chapter: str) -> list[str]:
+    """The parameters that a chapter takes."""
+    return [name for name in _MEANINGS if name in ("profile", "out_dir", *CHAPTERS[chapter])]
+
+
+def resolve(chapter: str, given: dict[str, Any]) -> dict[str, Any]:
+    """Check the values that were given, and fill the rest from their ``profile``."""
+    checked = {
+        name: _MEANINGS[name][0](name, value) for name, value in given.items() if value is not None
+    }
+    scale = PROFILES.index(checked["profile"])
+    defaults = {name: values[scale] for name, values in CHAPTERS[chapter].items()}
+    return {"out_dir": f"outputs/{chapter}"} | defaults | checked
+
+
+def describe(chapter: str) -> pd.DataFrame:
+    """A chapter's parameters as a table, for the reference page."""
+    rows = {
+        name: [
+            *(
+                "" if value is None else str(value)
+                for value in CHAPTERS[chapter].get(name, _both(None))
+            ),
+            _MEANINGS[name][1],
+        ]
+        for name in names(chapter)
+    }
+    return pd.DataFrame.from_dict(rows, orient="index", columns=[*PROFILES, "meaning"])
