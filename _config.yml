@@ -10,6 +10,9 @@ execute:
   timeout: -1
   stderr_output: remove
 
+parse:
+  myst_enable_extensions: [deflist, dollarmath]
+
 bibtex_bibfiles: [references.bib]
 
 html:

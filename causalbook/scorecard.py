@@ -179,13 +179,18 @@ def _robust_networks() -> Iterator[Claim]:
         yield _row("Table 1", "zeng_table1", name, None, name)
     for name in ("posterior_matching", "robust_nn"):
         yield _row("Table 1", "zeng_table1", name, f"{name}_printed", name)
-    test = _record("zeng_table1").groupby("method").test.mean()
-    best = test[["adversarial", "posterior_matching", "irm", "robust_nn"]]
+    table = _record("zeng_table1")
+    worse = table[_OFFLINE].min(axis=1).groupby(table.method).mean()
+    best = worse[["adversarial", "posterior_matching", "irm", "robust_nn"]]
     leads = Evidence(
         f"{best.irm:.1f}; the next has {best.drop('irm').max():.1f}", best.idxmax() == "irm"
     )
     yield Claim(
-        "Section 4.1", "IRM has the best test accuracy of the four routes", "it has", None, leads
+        "Section 4.1",
+        "IRM is the best of the four routes (by its lower accuracy)",
+        "it has",
+        None,
+        leads,
     )
     for row, figures in results.published("zeng_table2").iterrows():
         text = " / ".join(f"{figures[name]:g}" for name in ("auc", "rig", "prediction_error"))

@@ -45,6 +45,8 @@ SPELLINGS = {
     "month in words": csv(date_format="%d %b %Y"),
     "target's case": csv(every_other("y", str.upper)).replace(",y,", ",Y,", 1),
     "level's case": csv(every_other("shop", str.title)),
+    "full stops": csv(every_other("shop", "{}.".format)),
+    "full-width letters": csv(every_other("shop", lambda name: name.replace("o", "ｏ"))),
     "money": csv(TABLE.assign(x1=TABLE.x1.map("${:,.2f}".format))),
 }
 

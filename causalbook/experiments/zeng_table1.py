@@ -58,7 +58,7 @@ def choose_test_tuned(tuning: pd.DataFrame) -> pd.Series:
 
 
 def choose_without_test_data(tuning: pd.DataFrame) -> pd.Series:
-    """The best validation accuracy among settings that do equally well in each training environment.
+    """The best validation accuracy among settings that do equally well in each environment.
 
     Equal means within two standard errors. If no setting is, all of them compete.
     """

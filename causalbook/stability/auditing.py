@@ -76,17 +76,16 @@ def assess(table: Table, alpha: float) -> Report:
         middles = table.when.iloc[(fits.edges[:-1] + fits.edges[1:]) // 2]
         for name, terms in design.terms.items():
             rows.at[name, "v_share"] = v_shares[name]
-            spread = np.atleast_2d(np.cov(design.matrix[:, terms].T))
             if fits.memory[terms].max() * _FEWEST_MEMORIES > fits.edges[1]:
                 rows.at[name, "note"] = "neighbouring rows are too alike for a table of this length"
-            elif (finding := compare_blocks(fits, terms, spread)) is None:
+            elif (finding := compare_blocks(fits, terms)) is None:
                 rows.at[name, "note"] = "too little information in most periods"
             else:
                 rows.at[name, "effect"], rows.at[name, "p_value"] = (
                     unit * finding.effect,
                     finding.p_value,
                 )
-                course = _course(fits, terms, spread, finding.dispersion, design.levels.get(name))
+                course = _course(fits, terms, finding.dispersion, design.levels.get(name))
                 courses[name] = course.assign(
                     weight=unit * course.weight, error=unit * course.error
                 ).set_axis(pd.Index(middles))
@@ -125,13 +124,15 @@ def _v_shares(design: Design, y: np.ndarray, logistic: bool) -> dict[Hashable, f
 
 
 def _course(
-    fits: BlockFits, terms: slice, spread: np.ndarray, dispersion: float, levels: list[str] | None
+    fits: BlockFits, terms: slice, dispersion: float, levels: list[str] | None
 ) -> pd.DataFrame:
     """A column's weight and standard error by block; for levels, of the one that moves most."""
     weights = fits.weights[:, terms]
     variances = np.diagonal(fits.covariance[:, terms, terms], axis1=1, axis2=2)
-    term = int(np.argmax(weights.var(0) * spread.diagonal()))
-    error = np.sqrt(dispersion * variances[:, term])
+    sds = np.sqrt(fits.spread.diagonal()[terms])
+    term = int(np.argmax(weights.std(0) * sds))
+    scale = 1 if levels else sds[term]
+    weights, error = scale * weights, scale * np.sqrt(dispersion * variances[:, term])
     return pd.DataFrame(
         {"weight": weights[:, term], "error": error, "level": levels[term] if levels else ""}
     )

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 FEWEST_BLOCKS, MOST_BLOCKS = 4, 32
-COSINES = 6
+_COSINES = 192  # over all blocks, so that "slow" means the same however many there are
 _SEGMENTS = 4  # intercepts in a block, which absorb the base rate even as it moves inside one
 _RIDGE = 0.25  # a prior sd of 2 log-odds keeps a separated block's weights finite
 _INTERCEPT_RIDGE = 1e-3
@@ -31,6 +31,12 @@ class _Block:
         self.X, self.y, self.logistic = X, y, logistic
         self.segment = np.arange(len(y)) * _SEGMENTS // len(y)
         self.members = np.eye(_SEGMENTS)[:, self.segment]
+
+    def scatter(self) -> np.ndarray:
+        """Sums of products of the terms about their segments' means."""
+        X = self.X.astype(float, order="C")
+        X -= (self.members @ X / self.members.sum(1, keepdims=True))[self.segment]
+        return X.T @ X
 
     def loss(self, weights: np.ndarray, intercepts: np.ndarray) -> float:
         z = self.X @ weights + intercepts[self.segment]
@@ -88,7 +94,8 @@ class BlockFits:
     ``covariance`` is the posterior's, and ``sampling`` the part of it that comes from the data;
     both assume independent rows. ``wobbles`` are the same weights' responses to slow cosines
     within the block, whose size shows what dependence between rows really does to them.
-    ``memory`` is each term's integrated autocorrelation time, in rows.
+    ``memory`` is each term's integrated autocorrelation time, in rows, and ``spread`` the terms'
+    covariance within segments, the only variation that the weights are estimated from.
     """
 
     edges: np.ndarray
@@ -97,18 +104,18 @@ class BlockFits:
     sampling: np.ndarray
     wobbles: np.ndarray
     memory: np.ndarray
+    spread: np.ndarray
 
 
-def _fit(X: np.ndarray, y: np.ndarray, logistic: bool, n_blocks: int) -> BlockFits:
+def _fit(X: np.ndarray, y: np.ndarray, logistic: bool, n_blocks: int, cosines: int) -> BlockFits:
     edges = np.linspace(0, len(y), n_blocks + 1).astype(int)
     blocks = [_Block(X[a:b], y[a:b], logistic) for a, b in pairwise(edges)]
     identity = np.eye(X.shape[1])
-    pooled, intercepts, hessian = _newton(
-        blocks, np.zeros(X.shape[1]), np.zeros((n_blocks, _SEGMENTS))
-    )
+    pooled, intercepts, _ = _newton(blocks, np.zeros(X.shape[1]), np.zeros((n_blocks, _SEGMENTS)))
     # Indicators that sum to one leave directions that no data can fix. They are no uncertainty.
-    sizes, directions = np.linalg.eigh(hessian)
-    known = directions[:, sizes > 1e-6 * max(1, sizes[-1] / 1e3)]
+    spread = np.sum([block.scatter() for block in blocks], axis=0) / len(y)
+    sizes, directions = np.linalg.eigh(spread)
+    known = directions[:, sizes > 1e-10]
     fits, lagged, squares = [], np.zeros(X.shape[1]), np.full(X.shape[1], 1e-300)
     for block, own in zip(blocks, intercepts, strict=True):
         # Residuals of the pooled fit: a block's own fit would have soaked up the slow noise.
@@ -116,7 +123,7 @@ def _fit(X: np.ndarray, y: np.ndarray, logistic: bool, n_blocks: int) -> BlockFi
         scores = null.centred * null.residual[:, None]
         weights, _, hessian = _newton([block], pooled, own[None])
         inverse = known @ np.linalg.inv(known.T @ (hessian + _RIDGE * identity) @ known) @ known.T
-        phase = np.outer(np.arange(1, COSINES + 1), np.arange(len(scores)) + 0.5) / len(scores)
+        phase = np.outer(np.arange(1, cosines + 1), np.arange(len(scores)) + 0.5) / len(scores)
         wobbles = np.sqrt(2) * np.cos(np.pi * phase) @ scores @ inverse
         noise = 1.0 if logistic else max(np.mean(null.residual**2), 1e-6)
         fits.append((weights, noise * inverse, noise * inverse @ hessian @ inverse, wobbles))
@@ -127,13 +134,22 @@ def _fit(X: np.ndarray, y: np.ndarray, logistic: bool, n_blocks: int) -> BlockFi
     weights, covariance, sampling, wobbles = map(np.array, zip(*fits, strict=True))
     # Centring persistent rows moves some noise to frequency zero, where cosines cannot see it.
     wobbles *= np.sqrt(1 + 3 * (memory - 1) * _SEGMENTS / edges[1])
-    return BlockFits(edges, weights, covariance, sampling, wobbles, memory)
+    return BlockFits(edges, weights, covariance, sampling, wobbles, memory, spread)
 
 
 def fit_blocks(X: np.ndarray, y: np.ndarray, logistic: bool) -> BlockFits:
     """Use as many blocks as the rows, the rarer class and the rows' memory can support."""
     evidence = min(y.sum(), len(y) - y.sum()) if logistic else len(y) / 2
-    n_blocks = int(np.clip(evidence / max(100, 5 * X.shape[1]), FEWEST_BLOCKS, MOST_BLOCKS))
-    fits = _fit(X, y, logistic, n_blocks)
-    allowed = max(FEWEST_BLOCKS, int(len(y) / (_MEMORIES_IN_A_BLOCK * fits.memory.max())))
-    return _fit(X, y, logistic, allowed) if allowed < n_blocks else fits
+    wanted = int(np.clip(evidence / max(100, 2 * X.shape[1]), FEWEST_BLOCKS, MOST_BLOCKS))
+
+    def plan(memory: float) -> tuple[int, int]:
+        room = len(y) / (_MEMORIES_IN_A_BLOCK * memory)
+        n_blocks = int(np.clip(room, FEWEST_BLOCKS, wanted))
+        return n_blocks, int(
+            _COSINES * np.clip(room, n_blocks, MOST_BLOCKS) / MOST_BLOCKS / n_blocks
+        )
+
+    fits = _fit(X, y, logistic, *plan(1))
+    # The few percent that chance adds to independent rows' memory is not worth a second fit.
+    needed = plan(round(fits.memory.max()))
+    return fits if needed == plan(1) else _fit(X, y, logistic, *needed)

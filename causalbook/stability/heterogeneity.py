@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from causalbook.stability.blocks import COSINES, BlockFits
+from causalbook.stability.blocks import BlockFits
 
 _COARSE_SCALES = (4, 12)
 
@@ -22,12 +22,13 @@ def _invert(matrices: np.ndarray) -> np.ndarray:
     return np.linalg.pinv(matrices, rcond=1e-9, hermitian=True)
 
 
-def compare_blocks(fits: BlockFits, terms: slice, spread: np.ndarray) -> Finding | None:
-    """Test one column, whose terms have the covariance ``spread``; ``None`` if data are too thin.
+def compare_blocks(fits: BlockFits, terms: slice) -> Finding | None:
+    """Test one column's ``terms``; ``None`` if the data are too thin.
 
     Blocks are also merged into coarser periods, which see a slow change better. The smallest
     p-value is multiplied by the number of scales.
     """
+    spread = fits.spread[terms, terms]
     precision = _invert(fits.covariance[:, terms, terms])
     weights = fits.weights[:, terms] - fits.weights[:, terms].mean(0)
     pulls = np.einsum("kij,kj->ki", precision, weights)
@@ -36,7 +37,7 @@ def compare_blocks(fits: BlockFits, terms: slice, spread: np.ndarray) -> Finding
     if information < 1.5:
         return None
     wobbles = fits.wobbles[:, :, terms]
-    observed = np.einsum("kmi,kij,kmj->", wobbles, precision, wobbles) / COSINES
+    observed = np.einsum("kmi,kij,kmj->", wobbles, precision, wobbles) / wobbles.shape[1]
     dispersion = max(1.0, observed / information)
 
     def merge(periods: int) -> tuple[np.ndarray, np.ndarray, float]:
@@ -60,7 +61,7 @@ def compare_blocks(fits: BlockFits, terms: slice, spread: np.ndarray) -> Finding
         freedom, change = max(1.0, freedom - overall_freedom), means - overall
         q = np.einsum("gi,gij,gj->", change, total, change) + 1e-12
         # The levels of one column wobble together, so they do not multiply the evidence on noise.
-        noise_freedom = COSINES * min(information, len(weights))
+        noise_freedom = wobbles.shape[1] * min(information, len(weights))
         p_value = stats.f.sf(q / freedom / dispersion, freedom, noise_freedom)
         sizes = np.einsum("gi,ij,gj->g", change, spread, change)
         size = np.average(sizes, weights=np.einsum("gij,ji->g", total, spread))

@@ -1,6 +1,7 @@
 """From a file to a DataFrame."""
 
 import csv
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterable
@@ -13,8 +14,8 @@ _HEADER_WITHIN = 50
 
 
 def plain(name: Hashable) -> str:
-    """A name or value without the letter case and padding that people do not mean."""
-    return " ".join(str(name).split()).casefold()
+    """A name or value without the differences of case, padding and Unicode that nobody means."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
 
 
 def refuse_duplicates(names: Iterable[Hashable]) -> None:

@@ -26,8 +26,9 @@ class Report:
     ----------
     table
         Indexed by column, worst first. ``effect`` is the sd over time of the column's weight, with
-        chance taken out, in ``units`` per sd of the column. ``p_value`` is corrected for the number
-        of columns. ``v_share`` is the column's share of the paper's v.
+        chance taken out, in ``units`` per sd of the column within a period. ``p_value`` is
+        corrected for the number of columns.
+        ``v_share`` is the column's share of the paper's v.
     n_rows, n_dropped
         Rows used, and rows left out for want of a target or a time.
     weights
@@ -51,7 +52,7 @@ class Report:
         return (
             f"{counts}, at alpha = {self.alpha}. {self.n_rows:,} rows used; {self.n_dropped:,} "
             "dropped for a blank target or time. The effect is the sd over time of a column's "
-            f"weight, in {self.units} per sd of the column. Stable does not mean causal."
+            f"weight, in {self.units} per local sd of the column. Stable does not mean causal."
         )
 
     def __repr__(self) -> str:
@@ -72,6 +73,8 @@ class Report:
 
     def plot(self, columns: Sequence[Hashable] | None = None) -> "Figure":
         """Each column's weight over time, with a 95% band. By default, the worst 24."""
+        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
         from causalbook.style import BLUE, ORANGE, panels
 
         tested = [name for name in self.table.index if name in self.weights]
@@ -97,8 +100,14 @@ class Report:
             )
             axis.plot(when, course.weight, color=colour)
             title = f"{name} = {course.level.iloc[0]}" if course.level.iloc[0] else str(name)
-            axis.set_title(f"{textwrap.fill(title, 30, max_lines=2)}\n{verdict}", parse_math=False)
-            axis.tick_params("x", labelrotation=30)
+            axis.set_title(
+                f"{textwrap.fill(title, 30, max_lines=2)}\n{verdict}", parse_math=False, fontsize=10
+            )
+            if isinstance(when, pd.DatetimeIndex):
+                ticks = AutoDateLocator(minticks=2, maxticks=5)
+                axis.xaxis.set(major_locator=ticks, major_formatter=ConciseDateFormatter(ticks))
+            else:
+                axis.locator_params("x", nbins=4)
             figure.supxlabel(str(course.index.name), parse_math=False, fontsize="medium")
         if not names:
             axes[0].set_title("No column could be tested")

@@ -10,14 +10,14 @@ from pandas.tseries.api import guess_datetime_format
 from causalbook.stability.reader import plain
 
 MAX_LEVELS = 30
-_BLANKS = ["", "-", "--", "–", "—", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none"]
+_BLANKS = ["", "-", "--", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none"]
 _DECIMAL_POINT = r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?"
 _DECIMAL_COMMA = r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:e[+-]?\d+)?"
 
 
 def _levels(column: pd.Series) -> pd.Categorical:
     codes, spellings = pd.factorize(column)
-    cleaned = pd.Series([plain(spelling) for spelling in spellings], dtype=str)
+    cleaned = pd.Series([plain(spelling).rstrip(".") for spelling in spellings], dtype=str)
     merged, levels = pd.factorize(cleaned.mask(cleaned.isin(_BLANKS)), sort=True)
     return pd.Categorical.from_codes(np.append(merged, -1)[codes], levels)
 
