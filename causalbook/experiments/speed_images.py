@@ -8,7 +8,7 @@ from torch import nn
 
 from causalbook.experiments.pwb_runs import make_evaluator
 from causalbook.experiments.speed import ratios, seconds
-from causalbook.experiments.zeng_table1 import RECIPE
+from causalbook.experiments.zeng_table1 import IRM_SAMPLED, RECIPE
 from causalbook.invariance import IRM, penalties
 from causalbook.pwb import Search
 from causalbook.worlds.colored_mnist import ColoredMNIST
@@ -67,6 +67,5 @@ def irm(source: str) -> pd.DataFrame:
         optimiser.step()
 
     peer = _PUBLISHED_IRM_STEPS * seconds(full_batch_step, 2)
-    IRM(warm_up_steps=1, penalty_steps=1).fit(X, y, environment)  # compiles the sparse layer
-    ours = seconds(lambda: IRM().set_params(**RECIPE).fit(X, y, environment))
+    ours = seconds(lambda: IRM().set_params(**RECIPE, **IRM_SAMPLED).fit(X, y, environment))
     return ratios("IRM run", ours, {"full batch at width 390 (extrapolated)": peer})

@@ -11,8 +11,10 @@ from causalbook.runs import Runner, grid
 
 TUNING_SEEDS = (1000, 1001)
 RECIPE = {"width": 64, "warm_up_steps": 1000, "penalty_learning_rate": 1e-3}
-# Only the penalties that compare whole environments need every example at each step.
+# Only the penalties that compare whole environments need very large batches.
 _SAMPLED = {"penalty_batch_size": 1000}
+# On one fixed batch IRM can meet its penalty by memorising, and so keep a little colour.
+IRM_SAMPLED = {"penalty_batch_size": 5000}
 # Robust NN fits the training labels harder than the rest, and needs a smaller network.
 _NARROW = {"width": 32, "warm_up_steps": 600, "penalty_learning_rate": 3e-3}
 METHODS: dict[str, dict[str, Any]] = {
@@ -21,7 +23,7 @@ METHODS: dict[str, dict[str, Any]] = {
     "adversarial": {"estimator": "Adversarial", **_SAMPLED},
     "posterior_matching": {"estimator": "PosteriorMatching", **_SAMPLED},
     "posterior_matching_printed": {"estimator": "PosteriorMatchingPrinted", **_SAMPLED},
-    "irm": {"estimator": "IRM"},
+    "irm": {"estimator": "IRM", **IRM_SAMPLED},
     "vrex": {"estimator": "VREx"},
     "robust_nn": {"estimator": "RobustNN", **_NARROW},
     "robust_nn_printed": {"estimator": "RobustNNPrinted", **_SAMPLED},
