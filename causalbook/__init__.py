@@ -1,5 +1,17 @@
 """Finding and removing spurious features: the code behind the book."""
 
-from causalbook.stability import StableFeatureSelector, audit
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from causalbook.stability import StableFeatureSelector, audit
 
 __all__ = ["StableFeatureSelector", "audit"]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that a worker imports only what its job needs.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from causalbook import stability
+
+    return getattr(stability, name)

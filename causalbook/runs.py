@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import json
 import pickle
+import sys
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -64,6 +65,17 @@ def _read(entry: Path | None) -> tuple[pd.DataFrame, float] | None:
     return None
 
 
+@contextlib.contextmanager
+def _one_thread() -> Iterator[None]:
+    """On one thread, sums come out the same whatever the number of workers."""
+    with contextlib.ExitStack() as stack:
+        if torch := sys.modules.get("torch"):  # its wheels hide their BLAS from threadpoolctl
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        stack.enter_context(threadpool_limits(1))
+        yield
+
+
 def _work(
     index: int, job: Job, settings: Mapping[str, Any], digest: str | None
 ) -> tuple[int, tuple[pd.DataFrame, float]]:
@@ -72,7 +84,7 @@ def _work(
             f"A worker has another version of {job.__module__}. Restart the workers."
         )
     started = time.perf_counter()
-    with threadpool_limits(1):  # sums come out the same whatever the number of workers
+    with _one_thread():
         frame = job(**settings)
     return index, (frame, time.perf_counter() - started)
 

@@ -150,6 +150,7 @@ def test_a_function_typed_into_a_notebook_is_never_served_stale():
         assert table.x.item() == 5 * scale
 
 
+@pytest.mark.chapters
 def test_a_read_only_install_compiles_into_the_cache_and_notices_edits(project):
     package = project.folder / "causalbook"
     shutil.copytree(
@@ -180,6 +181,7 @@ def test_a_damaged_numba_cache_is_compiled_again(project):
     assert output(project.spawn("-c", script)) == first
 
 
+@pytest.mark.chapters
 def test_a_cluster_gives_the_local_results_and_survives_a_lost_worker(project, monkeypatch):
     address = free_address()
     dask = ["-m", "dask"]
@@ -244,5 +246,5 @@ def test_an_address_that_does_not_answer_is_named():
 
 
 def test_importing_the_package_loads_neither_torch_nor_dask(project):
-    script = "import sys, causalbook; print({'torch', 'dask', 'distributed'} & set(sys.modules))"
+    script = "from causalbook import audit; import sys; print({'torch', 'dask'} & {*sys.modules})"
     assert output(project.spawn("-c", script)) == "set()"

@@ -48,7 +48,7 @@ def learner() -> pd.DataFrame:
     steps = ColoredMDP().draw(1_000_000)
     X, y = steps.one_hot(), steps.label
     floats = X.astype(float)
-    examples = [
+    examples: list[Any] = [
         ({int(i): 1.0 for i in np.flatnonzero(x)}, bool(t))
         for x, t in zip(X[:20_000], y, strict=False)
     ]

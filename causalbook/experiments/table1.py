@@ -10,7 +10,7 @@ from causalbook.runs import Runner, grid
 
 ONLINE_METHODS: dict[str, dict[str, Any]] = {
     "online": {},
-    "online_irm": {"irm_penalty": 1.0},
+    "online_irm": {"irm_penalty": 1.0, "learning_rate": 1e-4},
     "variance_gating": {"gate_rule": "working"},
     "variance_gating_printed": {"gate_rule": "printed"},
     "variance_gating_printed_softmax": {"gate_rule": "printed_softmax"},

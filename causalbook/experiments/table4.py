@@ -25,6 +25,8 @@ def table4(
         name: runner.run(online, gated, gate_rule=rule, **fixed) for name, rule in rules.items()
     }
     penalised = grid(penalty=[1e3, 1e4, 1e5, 1e6], **shared)
+    for case in penalised:  # a slow learning rate needs longer to converge
+        case["steps"] = max(50_000, round(steps * 1e-6 / case["learning_rate"]))
     tables["oracle_irm"] = runner.run(oracle, penalised, latent=latent, examples=10**6)
     table = pd.concat(
         part.rename(columns={"gate_rate": "p", "penalty": "p"}).assign(method=name)
