@@ -48,6 +48,8 @@ def record(chapter: str, scheduler: str | None = None) -> None:
     tables = settings.pop("tables")
     for table in tables:
         write_atomically(RECORD_DIR / f"{table}.csv", (out_dir / f"{table}.csv").read_bytes())
+    if "figure4" in tables:  # the README shows it
+        write_atomically(RECORD_DIR / "figure4.png", (out_dir / "figure4.png").read_bytes())
     checksums: dict[str, str | None] = dict(MNIST_MD5) if settings.pop("data") else {}
     if "real_clicks" in tables:
         checksums["open-bandit"] = open_bandit.checksum(open_bandit.locate())
