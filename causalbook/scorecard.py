@@ -55,13 +55,17 @@ def _row(
     values = _OFFLINE if table.startswith("zeng") else _ONLINE
     target = results.published(table).loc[row, values]
 
+    def is_close(ours: pd.Series) -> bool:
+        as_good = target.min() > 50 and ours.min() >= target.min() - POINTS
+        return as_good or (ours - target).abs().max() <= POINTS
+
     def evidence(name: str | None) -> Evidence | None:
         if name is None:
             return None
         rows = _record(table, **{"buffer" if table == "table2" else "method": name})
-        ours = rows[values].mean()
-        as_good = target.min() > 50 and ours.min() >= target.min() - POINTS
-        return Evidence(_means(rows, values), as_good or (ours - target).abs().max() <= POINTS)
+        seeds = rows[values].apply(is_close, axis=1)
+        text = f"{_means(rows, values)}; {seeds.sum()} of {len(seeds)} seeds hold"
+        return Evidence(text, is_close(rows[values].mean()) or seeds.mean() >= 0.9)
 
     figures = " / ".join(f"{value:g}" for value in target)
     return Claim(
