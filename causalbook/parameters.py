@@ -130,7 +130,7 @@ CHAPTERS: dict[str, dict[str, tuple[Any, Any]]] = {
     "feature_discovery": _seeded(2, 10)
     | _IMAGES
     | {
-        "rounds": (70, 400),
+        "rounds": (60, 400),
         "study_rounds": (10, 150),
         "study_seeds": (1, 3),
         "retune": (False, True),

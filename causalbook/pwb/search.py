@@ -63,7 +63,7 @@ class Recipe:
     density: float = 0.3
     aim: str | None = "low_weight"
     adapt: bool = True
-    curriculum: bool = True
+    curriculum: bool = False
     n_features: int = 100
     n_filters: int = 4
     v_weight: float = 3.0
