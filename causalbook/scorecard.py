@@ -142,7 +142,7 @@ def _feature_discovery() -> Iterator[Claim]:
     needed = Evidence(
         f"unseen {with_it:.1f} with, {without:.1f} without", with_it > without + POINTS
     )
-    yield Claim("Section 4.1", "backtracking is crucial", "not shown", needed)
+    yield Claim("Section 4.1", "backtracking is crucial to the printed search", "not shown", needed)
     for quantity, r in results.published("agreement").r.items():
         found = (
             _record("agreement", form=form, quantity=quantity).iloc[0]
