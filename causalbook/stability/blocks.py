@@ -13,6 +13,7 @@ _SEGMENTS = 4  # intercepts in a block, which absorb the base rate even as it mo
 _RIDGE = 0.25  # a prior sd of 2 log-odds keeps a separated block's weights finite
 _INTERCEPT_RIDGE = 1e-3
 _MEMORIES_IN_A_BLOCK = 100
+_CACHED_ROWS = 1024  # rows worked on at a time, so that a long block is no slower a row
 
 
 class _Local(NamedTuple):
@@ -51,10 +52,13 @@ class _Block:
         residual = self.y - fitted
         mass = self.members @ curvature + _INTERCEPT_RIDGE
         means = (self.members * curvature) @ X / mass[:, None]
-        X -= means[self.segment]
-        scaled = X * np.sqrt(curvature)[:, None]
+        hessian = _INTERCEPT_RIDGE * means.T @ means
+        for start in range(0, len(X), _CACHED_ROWS):
+            rows = slice(start, start + _CACHED_ROWS)
+            X[rows] -= means[self.segment[rows]]
+            scaled = X[rows] * np.sqrt(curvature[rows])[:, None]
+            hessian += scaled.T @ scaled
         pull = _INTERCEPT_RIDGE * intercepts
-        hessian = scaled.T @ scaled + _INTERCEPT_RIDGE * means.T @ means
         step = (self.members @ residual - pull) / mass
         return _Local(X, residual, hessian, residual @ X + pull @ means, step, means)
 

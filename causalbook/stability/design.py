@@ -78,7 +78,8 @@ def _common_levels(column: pd.Series) -> tuple[np.ndarray, list[str]]:
 def build(columns: pd.DataFrame) -> Design:
     """Numbers are standardised, with blanks at the local mean; each level gets an indicator."""
     notes, terms, levels, codes, flagged, width = {}, {}, {}, {}, [], 0
-    for name, column in columns.items():
+    for name in columns:
+        column = columns[name].copy()  # a column of a row-major array is slow to scan
         if reason := _why_untestable(name, column):
             notes[name] = reason
             continue
@@ -105,7 +106,7 @@ def build(columns: pd.DataFrame) -> Design:
         if name in codes:
             matrix[np.arange(len(columns)), place.start + codes[name]] = 1
             continue
-        column = columns[name]
+        column = columns[name].copy()
         values = ((column - column.mean()) / column.std()).to_numpy()
         if name in flagged:
             matrix[:, width + flagged.index(name)] = np.isnan(values)
