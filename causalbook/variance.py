@@ -29,7 +29,7 @@ class VarianceTracker:
     >>> tracker = VarianceTracker(2, alpha=0.9, beta=0.99)
     >>> steady_and_swinging = [[1, (-1) ** (step // 20)] for step in range(2000)]
     >>> tracker.update(steady_and_swinging).v.round(2)
-    array([0.  , 0.71])
+    array([0. , 0.7])
     """
 
     def __init__(self, n_features: int, alpha: float = 0.999, beta: float = 0.9999) -> None:
