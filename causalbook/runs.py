@@ -25,6 +25,7 @@ from causalbook.fingerprint import source_digest
 from causalbook.storage import cache_dir, write_atomically
 
 Job = Callable[..., pd.DataFrame]
+Case = tuple[Mapping[str, Any], Mapping[str, Any]]
 _CONNECT_SECONDS = 5
 
 
@@ -104,8 +105,11 @@ class Runner:
 
     def run(self, job: Job, varied: Iterable[Mapping[str, Any]], **fixed: Any) -> pd.DataFrame:
         """Call ``job`` for each of ``varied``; stack the results, labelled with those settings."""
-        labels = list(varied)
-        settings = [{**fixed, **label} for label in labels]
+        return self.run_labelled(job, [(label, {**fixed, **label}) for label in varied])
+
+    def run_labelled(self, job: Job, cases: Iterable[Case]) -> pd.DataFrame:
+        """The same for (label, settings) pairs, so that unlike jobs can share the workers."""
+        labels, settings = zip(*cases, strict=True)
         entries = [_entry(job, each) for each in settings]
         results = {i: found for i, entry in enumerate(entries) if (found := _read(entry))}
         missing = [i for i in range(len(labels)) if i not in results]

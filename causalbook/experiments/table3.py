@@ -44,14 +44,12 @@ def searches(
     runner: Runner, seeds: Sequence[int], methods: Mapping[str, Mapping[str, Any]], **shared: Any
 ) -> pd.DataFrame:
     """The course of a search for each method and seed; a method's settings override ``shared``."""
-    tables = [
-        runner.run(search, grid(seed=seeds), **{"recipe": {}, **shared, **settings}).assign(
-            method=name
-        )
+    cases = [
+        ({"method": name, "seed": seed}, {"recipe": {}, "seed": seed, **shared, **settings})
         for name, settings in methods.items()
+        for seed in seeds
     ]
-    table = pd.concat(tables, ignore_index=True)
-    return table[["method", *table.columns.drop("method")]]
+    return runner.run_labelled(search, cases)
 
 
 def results(courses: pd.DataFrame) -> pd.DataFrame:

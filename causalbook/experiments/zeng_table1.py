@@ -82,15 +82,19 @@ def zeng_table1(
     runner: Runner, seeds: Sequence[int], tuning: pd.DataFrame, **world: Any
 ) -> pd.DataFrame:
     """Each method at the setting that each rule picks from ``tuning``, run afresh on ``seeds``."""
-    tables = []
+    cases = []
     for suffix, rule in {"": choose_test_tuned, "_no_test_data": choose_without_test_data}.items():
         for method, rows in tuning.groupby("method", sort=False):
             chosen = rule(rows)
-            cases = grid(
-                seed=seeds, penalty_weight=[float(chosen.penalty_weight)], l2=[float(chosen.l2)]
-            )
-            tables.append(_run(runner, method, cases, **world).assign(method=method + suffix))
-    table = pd.concat(tables, ignore_index=True)
+            weights = {"penalty_weight": float(chosen.penalty_weight), "l2": float(chosen.l2)}
+            for seed in seeds:
+                case = {"seed": seed, **weights}
+                cases.append(
+                    ({"method": method + suffix, **case}, RECIPE | METHODS[method] | world | case)
+                )
+    # The second rule often agrees with the first, and then finds its runs in the cache.
+    halves = cases[: len(cases) // 2], cases[len(cases) // 2 :]
+    table = pd.concat([runner.run_labelled(run, half) for half in halves], ignore_index=True)
     first = ["method", "seed", "train", "test"]
     return table[[*first, *table.columns.drop([*first, "validation_size"])]]
 
