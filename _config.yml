@@ -8,7 +8,6 @@ execute:
   # Jupyter's own cache would miss edits to the package; the package caches its jobs itself.
   execute_notebooks: force
   timeout: -1
-  stderr_output: remove
 
 parse:
   myst_enable_extensions: [colon_fence, deflist, dollarmath]
@@ -24,7 +23,7 @@ sphinx:
     - sphinx.ext.napoleon
     - sphinx.ext.viewcode
     - sphinx-mathjax-offline
-    - causalbook._support.site
+    - causalbook.chapter.site
   config:
     nb_execution_raise_on_error: true
     # Sphinx links an image that has a width to its full size.

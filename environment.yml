@@ -1,11 +1,11 @@
-# `make env` builds this in .venv, then adds the package itself and the few things that only
-# PyPI has (see the extras in pyproject.toml).
+# `make env` builds this in .venv at the versions of constraints.txt, then adds the package itself
+# and the few things that only PyPI has (see the extras in pyproject.toml).
 name: causalbook
 channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python >=3.11,<3.13
+  - python >=3.12,<3.13
   - jupyter-book >=1.0,<2
   - jupyterlab >=4,<5
   - papermill >=2.6,<3

@@ -1,19 +1,12 @@
 """Finding and removing spurious features: the code behind the book."""
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from causalbook._support.moved import MovedModules
-
 if TYPE_CHECKING:
     from causalbook.readout import StableReadout
-    from causalbook.stability import (
-        StableFeatureSelector,
-        TrackingClassifier,
-        TrackingRegressor,
-        audit,
-    )
+    from causalbook.stability import StableFeatureSelector, audit
+    from causalbook.stability.tracking import TrackingClassifier, TrackingRegressor
 
 __all__ = [
     "StableFeatureSelector",
@@ -22,8 +15,6 @@ __all__ = [
     "TrackingRegressor",
     "audit",
 ]
-
-sys.meta_path.append(MovedModules())
 
 
 def __getattr__(name: str) -> Any:

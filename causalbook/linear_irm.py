@@ -1,6 +1,7 @@
 """Oracle IRM for a linear model: Algorithm 1 of Javed et al. (2020)."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -56,6 +57,7 @@ def _descend(
         g -= rate * first / (1 - 0.9**step) / (np.sqrt(second / (1 - 0.999**step)) + 1e-8)
 
 
+@dataclass(eq=False, kw_only=True)
 class OracleIRM:
     """Gates that start at 1 and learn by Adam, with IRM's penalty after ``warm_up`` steps.
 
@@ -71,17 +73,11 @@ class OracleIRM:
         The steps in all, and those of them that have no penalty.
     """
 
-    def __init__(
-        self,
-        *,
-        learning_rate: float = 1e-3,
-        l1: float = 1e-4,
-        penalty: float = 1e4,
-        steps: int = 50_000,
-        warm_up: int = 2000,
-    ) -> None:
-        self.learning_rate, self.l1, self.penalty = learning_rate, l1, penalty
-        self.steps, self.warm_up = steps, warm_up
+    learning_rate: float = 1e-3
+    l1: float = 1e-4
+    penalty: float = 1e4
+    steps: int = 50_000
+    warm_up: int = 2000
 
     def fit(self, environments: Sequence[tuple[np.ndarray, np.ndarray]]) -> Self:
         """Learn from one (binary features, labels) sample for each value of the latent."""
@@ -99,5 +95,5 @@ class OracleIRM:
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The likelier class."""
+        """The predicted class."""
         return (expit(np.asarray(X) @ self.gates_) > 0.5).astype(int)

@@ -76,7 +76,7 @@ _METHODS = {
     "track": ("Tracking", 0),
     "filter_alone": ("Filter alone", 4),
     "one_pace": ("Filter with one pace", 2),
-    "full_trust": ("Filter with full trust", 3),
+    "full_trust": ("Filter without shrinkage", 3),
 }
 _WITHOUT_TEST_DATA = "_no_test_data"
 _ROLES = ("method", "metric", "detector", "strategy")

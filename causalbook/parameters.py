@@ -1,31 +1,17 @@
 """Every chapter's parameters: what they mean, what they may be, and each profile's value."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from causalbook._support.checks import check_choice, check_count, check_number
+from causalbook.worlds.cues import CUES
+from causalbook.worlds.real_tables import TABLES
 
 PROFILES = ("quick", "paper")
-_CUES = ("colour", "tint", "mark", "background", "stripes", "shift", "dimming")
-_TABLES = (
-    "flights",
-    "gss_wages",
-    "gss_abortion",
-    "Chicago",
-    "bank",
-    "anes_partytherms",
-    "GSSvocab",
-    "MplsStops",
-    "movies",
-    "storms",
-    "baseball",
-    "nlswork",
-    "txhousing",
-)
 Check = Callable[[str, Any], Any]
 
 
@@ -38,13 +24,7 @@ def _text(name: str, value: Any) -> str:
 
 def _count(name: str, value: Any, low: int = 1, high: int = 10**9) -> int:
     value = int(value) if isinstance(value, float) and value.is_integer() else value  # 1e6
-    check_count(name, value, low, high)
-    return int(value)
-
-
-def _number(name: str, value: Any, high: float = 1, strict: bool = False) -> float:
-    check_number(name, value, 0, high, strict=strict)
-    return float(value)
+    return check_count(name, value, low, high)
 
 
 def _chances(name: str, value: Any, fewest: int = 1) -> list[float]:
@@ -56,45 +36,37 @@ def _chances(name: str, value: Any, fewest: int = 1) -> list[float]:
     values = list(value) if isinstance(value, list | tuple) else [value]
     values = values * fewest if len(values) == 1 else values  # one value holds it constant
     check_count(f"the number of values of {name}", len(values), fewest, 100)
-    return [_number(name, each) for each in values]
-
-
-def _choice(name: str, value: Any, choices: tuple[Any, ...]) -> Any:
-    check_choice(name, value, choices)
-    return value
+    return [_chance(name, each) for each in values]
 
 
 def _names(name: str, value: Any) -> bool | list[str]:
     value = value.replace(",", " ").split() if isinstance(value, str) else value
-    if not isinstance(value, bool | list):
+    if not isinstance(value, bool | list | tuple):
         raise ValueError(f"{name} must be True, False or names, not {value!r}.")
-    return value
+    return value if isinstance(value, bool) else list(value)
 
 
-def _cues(name: str, value: Any) -> list[str]:
-    listed = value.replace(",", " ").lower().split() if isinstance(value, str) else value
-    if not isinstance(listed, list | tuple) or not listed:
-        raise ValueError(f"{name} must be names such as 'mark, stripes', not {value!r}.")
-    return [_choice(name, each, _CUES) for each in dict.fromkeys(listed)]
-
-
-def _tables(name: str, value: Any) -> list[str]:
-    listed = list(_TABLES) if value is True else _names(name, value)
+def _some_of(name: str, value: Any, choices: Collection[str]) -> list[str]:
+    listed = list(choices) if value is True else _names(name, value)
     if not listed or listed is True:
-        raise ValueError(f"{name} must be names such as 'flights, movies', not {value!r}.")
-    spelt = {table.lower(): table for table in _TABLES}
-    return [*dict.fromkeys(_choice(name, spelt.get(str(t).lower(), t), _TABLES) for t in listed)]
+        raise ValueError(f"{name} must be some of {', '.join(choices)}, not {value!r}.")
+    spelt = {choice.lower(): choice for choice in choices}
+    return [
+        *dict.fromkeys(check_choice(name, spelt.get(str(n).lower(), n), choices) for n in listed)
+    ]
 
 
 def _workers(name: str, value: Any) -> int:
     return -1 if value == -1 else _count(name, value, high=1024)
 
 
-_decay = partial(_number, strict=True)
+_chance = partial(check_number, high=1)
+_decay = partial(_chance, strict=True)
+_flag = partial(check_choice, choices=(True, False))
 _seeds = partial(_count, high=10_000)
 _MEANINGS: dict[str, tuple[Check, str]] = {
     "profile": (
-        partial(_choice, choices=PROFILES),
+        partial(check_choice, choices=PROFILES),
         "quick or paper; CAUSALBOOK_PROFILE sets the default",
     ),
     "out_dir": (_text, "Folder for the outputs; by default outputs/ and the chapter's name"),
@@ -102,11 +74,12 @@ _MEANINGS: dict[str, tuple[Check, str]] = {
     "n_seeds": (_seeds, "How many seeds"),
     "n_jobs": (_workers, "Processes; −1 is one for each core"),
     "scheduler": (_text, "Address of a Dask scheduler, to use in place of local processes"),
+    "device": (_text, "The torch device on which the networks train, such as cuda"),
     "steps": (partial(_count, low=1000), "Steps of the stream"),
     "grid_steps": (partial(_count, low=1000), "Steps of the stream for Table 4"),
     "latent": (partial(_chances, fewest=2), "The seen values of P(colour agrees with label)"),
-    "switch": (_number, "Chance, each step, that the latent changes. Oracles hold it still"),
-    "noise": (_number, "Chance that a label is flipped"),
+    "switch": (_chance, "Chance, each step, that the latent changes. Oracles hold it still"),
+    "noise": (_chance, "Chance that a label is flipped"),
     "alpha": (
         _decay,
         "Decay of the mean u (blank: each rule's own). In your_data, the chance of any false alarm",
@@ -120,9 +93,9 @@ _MEANINGS: dict[str, tuple[Check, str]] = {
     "search_seeds": (_seeds, "Seeds of online PwB on each cue"),
     "oracle_seeds": (_seeds, "Seeds of PwB* on each cue"),
     "network_seeds": (_seeds, "Seeds of the plain network and V-REx on each cue"),
-    "cues": (_cues, "The cues to try, such as 'mark, stripes'"),
+    "cues": (partial(_some_of, choices=CUES), "The cues to try, such as 'mark, stripes'"),
     "features": (partial(_count, high=5000), "Random features for StableReadout"),
-    "fashion": (partial(_choice, choices=(True, False)), "Use Fashion-MNIST as well as MNIST"),
+    "fashion": (_flag, "Use Fashion-MNIST as well as MNIST"),
     "studies": (
         _names,
         "Side studies to run: their names, True for all or False. The rest show their record",
@@ -132,18 +105,15 @@ _MEANINGS: dict[str, tuple[Check, str]] = {
     "perturbations": (partial(_count, low=4), "Perturbations in the online-against-offline check"),
     "irm_settings": (partial(_count, high=216), "Settings drawn from Table 5"),
     "pwb_settings": (partial(_count, high=9), "Settings taken from Table 6"),
-    "retune": (
-        partial(_choice, choices=(True, False)),
-        "Rerun the tuning grid, or select from the recorded one",
-    ),
+    "retune": (_flag, "Rerun the tuning grid, or select from the recorded one"),
     "train_e": (
         partial(_chances, fewest=2),
         "Chance of a flipped colour in each training environment",
     ),
-    "test_e": (_number, "The same in the test environment"),
+    "test_e": (_chance, "The same in the test environment"),
     "impressions": (partial(_count, low=1000, high=10**7), "Training impressions for each model"),
-    "change": (_number, "Size of the test policy's change: 0 none, 1 worst ad first"),
-    "penalty_weight": (partial(_number, high=1e9), "λ of Robust NN"),
+    "change": (_chance, "Size of the test policy's change: 0 none, 1 worst ad first"),
+    "penalty_weight": (partial(check_number, high=1e9), "λ of Robust NN"),
     "bandit_dir": (
         _text,
         "Folder of the Open Bandit logs; by default open-bandit in the data folder",
@@ -159,7 +129,10 @@ _MEANINGS: dict[str, tuple[Check, str]] = {
         _count,
         "Simulations for each false-alarm rate; the costlier tables use a share of them",
     ),
-    "table_names": (_tables, "The real tables to use, such as 'flights, movies'; True for all"),
+    "table_names": (
+        partial(_some_of, choices=TABLES),
+        "The real tables to use, such as 'flights, movies'; True for all",
+    ),
     "origins": (partial(_count, high=5), "How many of the five origins to use, from the last"),
     "most_rows": (partial(_count, low=1000), "A backtest thins a longer table evenly to this"),
     "longest": (partial(_count, low=8000, high=10**7), "Rows of the longest table"),
@@ -206,20 +179,18 @@ STUDY_PARAMETERS = {"study_rounds", "study_seeds", "runs", "longest", "rows"}
 # These chapters keep the whole stream in memory, at 80 bytes and 5 kB a step.
 _MOST_STEPS = {"benchmark": 20_000_000, "time_as_environment": 1_000_000, "any_cue": 1_000_000}
 _IMAGES = {"latent": _both([0.76, 0.99]), **_CHANCES}
+_DEVICE = {"device": _both("cpu")}
 _ONLINE_ROUNDS = {"rounds": (20, 120)}
 # Each parameter's (quick, paper) values. The scorecard comes last, as it reads the others' record.
 CHAPTERS: dict[str, dict[str, tuple[Any, Any]]] = {
     "introduction": {"seed": _both(0)},
-    "benchmark": {
-        "seed": _both(0),
-        **_ONE_HOT,
-        "steps": _both(100_000),
-    },
+    "benchmark": {"seed": _both(0), **_ONE_HOT, "steps": _both(100_000)},
     "spurious_features": _seeded(5, 20) | _ONE_HOT | _DECAYS,
     "feature_selection": _seeded(5, 40) | _ONE_HOT | _DECAYS | {"alpha": _both(None)},
     "feature_discovery": _seeded(1, 10)
     | _IMAGES
     | {
+        **_DEVICE,
         "rounds": (20, 120),
         "proposals": (100, 40_000),
         "printed_seeds": (1, 3),
@@ -235,6 +206,7 @@ CHAPTERS: dict[str, dict[str, tuple[Any, Any]]] = {
     "grids": _JOBS
     | _ONE_HOT
     | {
+        **_DEVICE,
         "grid_steps": (1_000_000, 5_000_000),
         "stride": (3, 1),
         "irm_settings": (2, 50),
@@ -243,21 +215,26 @@ CHAPTERS: dict[str, dict[str, tuple[Any, Any]]] = {
     },
     "robust_networks": _seeded(1, 10)
     | {"train_e": _both([0.1, 0.2]), "test_e": _both(0.9), "retune": (False, True)}
-    | {"noise": _both(0.25)},
+    | {"noise": _both(0.25), **_DEVICE},
     "click_prediction": _seeded(1, 10)
     | {
+        **_DEVICE,
         "impressions": _both(200_000),
         "change": _both(0.25),
         "penalty_weight": _both(1.0),
         "bandit_dir": _both(None),
         "resamples": (100, 1000),
     },
-    "time_as_environment": _seeded(1, 10) | _IMAGES | _ONLINE_ROUNDS | {"steps": _both(100_000)},
+    "time_as_environment": _seeded(1, 10)
+    | _IMAGES
+    | _ONLINE_ROUNDS
+    | {"steps": _both(100_000), **_DEVICE},
     "any_cue": _seeded(1, 10)
     | _IMAGES
     | _ONLINE_ROUNDS
     | {
-        "cues": (["mark"], list(_CUES)),
+        **_DEVICE,
+        "cues": (["mark"], list(CUES)),
         "fashion": (False, True),
         "steps": (100_000, 600_000),
         "features": (400, 800),
@@ -280,7 +257,7 @@ CHAPTERS: dict[str, dict[str, tuple[Any, Any]]] = {
     "false_alarms": _JOBS | {"runs": (20, 200), "longest": (16_000, 128_000)},
     "drop_or_track": _seeded(1, 10)
     | {
-        "table_names": (["gss_wages", "anes_partytherms"], list(_TABLES)),
+        "table_names": (["gss_wages", "anes_partytherms"], list(TABLES)),
         "origins": (1, 5),
         "most_rows": (5000, 20_000),
     },
@@ -314,27 +291,16 @@ def resolve(chapter: str, given: dict[str, Any]) -> dict[str, Any]:
         )
         if isinstance(asked, bool):
             asked = STUDIES[chapter] if asked else []
-        checked["studies"] = [_choice("studies", each, tuple(STUDIES[chapter])) for each in asked]
+        checked["studies"] = [
+            check_choice("studies", each, tuple(STUDIES[chapter])) for each in asked
+        ]
     if chapter in _MOST_STEPS and "steps" in checked:
-        check_count(
-            f"steps, all of which {chapter} holds in memory,",
-            checked["steps"],
-            1000,
-            _MOST_STEPS[chapter],
-        )
+        name = f"steps, all of which {chapter} holds in memory,"
+        check_count(name, checked["steps"], 1000, _MOST_STEPS[chapter])
     return {"out_dir": f"outputs/{chapter}"} | defaults | checked
 
 
 def describe(chapter: str) -> pd.DataFrame:
     """A chapter's parameters as a table, for the reference page."""
-    rows = {
-        name: [
-            *(
-                "" if value is None else str(value)
-                for value in CHAPTERS[chapter].get(name, _both(None))
-            ),
-            _MEANINGS[name][1],
-        ]
-        for name in names(chapter)
-    }
-    return pd.DataFrame.from_dict(rows, orient="index", columns=[*PROFILES, "meaning"])
+    table = pd.DataFrame(CHAPTERS[chapter], PROFILES, names(chapter), object).T.fillna("").map(str)
+    return table.assign(meaning=[_MEANINGS[name][1] for name in table.index])

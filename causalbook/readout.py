@@ -12,8 +12,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from causalbook._support.checks import check_count, check_number
-from causalbook._support.validation import validate_data
-from causalbook.restless import FEWEST_BLOCKS, PILES, Blocks, Restless
+from causalbook._support.validation import one_a_row, validate_data
+from causalbook.restless import FEWEST_BLOCKS, FOLDS, Blocks, Restless
 from causalbook.tally import Moments, Tally
 
 if TYPE_CHECKING:
@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 MAX_FEATURES, MAX_CLASSES = 5000, 100
 _FLOATS = [np.float64, np.float32]
-_RIDGES = np.logspace(-8, 2, 41)
+_RIDGES = np.logspace(-8, 2, 41)[::-1]  # largest first, so that a tie goes to the safer
+_MOST_FREEDOM = 0.95  # of the rows: nearer 1, GCV is 0 / 0 and would favour interpolating
+_ROUNDING = 1e-9
 _MOST_PANELS, _MOST_POINTS = 6, 256
 
 
@@ -34,23 +36,30 @@ class _Solution(NamedTuple):
 
 
 def _best_ridge(correlation: np.ndarray, with_label: np.ndarray, loss: float, rows: float) -> float:
-    """The ridge of least generalised cross-validation error, in regressing the label on features.
+    """The ridge λ of least generalised cross-validation error, in regressing label on features.
 
-    That error is (loss − Σ c²(s + 2λ) / (s + λ)²) / (1 − freedom / rows)², where s are the
-    eigenvalues of ``correlation``, c is ``with_label`` along their axes, and
-    freedom = Σ s / (s + λ).
+    Along an eigenvector of ``correlation``, with eigenvalue s and covariance c with the label, the
+    ridge's weight is w = c / (s + λ). Starting from the ``loss`` of no weights at all,
+
+        error = loss − Σ (2 w c − s w²),    freedom = 1 + Σ s / (s + λ),
+        GCV = error / (1 − freedom / rows)².
     """
     s, axes = np.linalg.eigh(correlation)
-    ridges = _RIDGES[-10 * s.min() < _RIDGES][:, None]  # negative eigenvalues show the rounding
-    squares = np.sum((with_label @ axes) ** 2, axis=0)
-    left = loss - np.sum(squares * (s + 2 * ridges) / (s + ridges) ** 2, axis=1)
-    spare = 1 - (1 + np.sum(s / (s + ridges), axis=1)) / rows
-    errors = np.where(spare > 0.05, left.clip(1e-9) / spare.clip(0.05) ** 2, np.inf)
-    return ridges[len(errors) - 1 - errors[::-1].argmin(), 0]
+    c = with_label @ axes
+
+    def gcv(ridge: float) -> float:
+        w = c / (s + ridge)
+        error, freedom = loss - np.sum(2 * w * c - s * w**2), 1 + np.sum(s / (s + ridge))
+        if freedom > _MOST_FREEDOM * rows:
+            return np.inf
+        return max(error, _ROUNDING) / (1 - freedom / rows) ** 2
+
+    # A negative eigenvalue shows the size of the rounding, which a ridge must clearly exceed.
+    return min((ridge for ridge in _RIDGES if ridge > -10 * s.min()), key=gcv)
 
 
 def _toward_last_class(found: Restless, blocks: Blocks) -> Restless:
-    """A direction's sign is arbitrary, and this one makes its course read as expected."""
+    """A direction's sign is arbitrary, and this one makes its trajectory read as expected."""
     means = blocks.sums.sum(0) / blocks.counts.sum(0).clip(1)[:, None]
     signs = np.where(found.detectors @ (means[-1] - means[0]) < 0, -1, 1)[:, None]
     return found._replace(directions=signs * found.directions, detectors=signs * found.detectors)
@@ -158,7 +167,9 @@ class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, Bas
         check_count("seed", self.seed, 0)
         rows, labels = validate_data(self, X, y, reset=afresh, dtype=_FLOATS)
         check_classification_targets(labels)
-        names = None if environment is None else _environments(environment, len(rows))
+        names = None
+        if environment is not None:
+            names = one_a_row("environment", environment, len(rows)).to_numpy()
         known = np.unique(labels if classes is None else classes) if afresh else self.classes_
         if (strange := np.setdiff1d(labels, known)).size:
             raise ValueError(f"y holds {strange[0]}, which the first call's classes did not.")
@@ -240,9 +251,9 @@ class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, Bas
         return softmax(np.c_[0 * scores, scores] if scores.ndim == 1 else scores, axis=1)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The likeliest class."""
-        likeliest = self.predict_proba(X).argmax(1)
-        return self.classes_[likeliest]
+        """The predicted class."""
+        predicted = self.predict_proba(X).argmax(1)
+        return self.classes_[predicted]
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """The same features with each cue set to its mean, for another model to learn from."""
@@ -262,14 +273,14 @@ class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, Bas
         return table.rename_axis("direction")
 
     def courses(self) -> pd.DataFrame:
-        """How far each class stands from the others along each removed direction, block by block.
+        """Trajectories: how far each class stands from the rest along each removed direction.
 
         The ``gap`` is in sds within a class, and ``block`` is its middle row or its environment.
         Of two classes, only the second is given.
         """
         found, tally = self._solution().restless, self.tally_
         factor = max(found.factor, -(-len(tally.blocks.counts) // _MOST_POINTS))
-        counts, sums = tally.blocks.merged(PILES if tally.by_environment else factor)
+        counts, sums = tally.blocks.merged(FOLDS if tally.by_environment else factor)
         sizes, readings = counts.sum(1, keepdims=True), sums @ found.detectors.T
         with np.errstate(divide="ignore", invalid="ignore"):  # a block may lack a class
             others = (readings.sum(1, keepdims=True) - readings) / (sizes - counts)[..., None]
@@ -315,11 +326,3 @@ class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, Bas
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _environments(environment: ArrayLike, n: int) -> np.ndarray:
-    if np.shape(environment) != (n,):
-        raise ValueError(f"environment must hold one value for each of the {n} rows of X.")
-    if pd.isna(pd.Series(environment)).any():
-        raise ValueError("environment holds a missing value.")
-    return np.asarray(environment)

@@ -4,18 +4,14 @@ Javed et al. (2020) ask this of each weight. Asking it of directions lets a cue 
 number of features. ``StableReadout`` and PwB both rest on this module.
 """
 
-import warnings
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import linalg, stats
 from scipy.sparse import csr_array
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
-FEWEST_BLOCKS = 32
-PILES = 16  # an environment's rows are dealt at random into this many blocks
-_CELLS_A_CUE, _MOST_CELLS, _ROWS_A_CELL, _ROWS_TO_CLUSTER = 4, 32, 50, 2048
+FEWEST_BLOCKS = 32  # half of them test a direction, and a t-test on fewer has little power
+FOLDS = 16  # an environment's rows are dealt at random into this many blocks
 _SHRINKAGE = 0.01  # added to each variance; full whitening would magnify the noise in a detector
 
 
@@ -97,9 +93,9 @@ def _persistent_axes(z: np.ndarray) -> np.ndarray:
     return np.linalg.eigh(products + products.T)[1].T[::-1]
 
 
-def _persistence_p_values(courses: np.ndarray) -> np.ndarray:
-    """A one-sided t-test that neighbours' products are positive; (blocks, classes − 1, courses)."""
-    products = np.sum(courses[:-1] * courses[1:], axis=1)
+def _persistence_p_values(trajectories: np.ndarray) -> np.ndarray:
+    """A one-sided t-test that neighbours' products are positive; (blocks, classes − 1, axes)."""
+    products = np.sum(trajectories[:-1] * trajectories[1:], axis=1)
     errors = products.std(0, ddof=1) / np.sqrt(len(products))
     return stats.t.sf(products.mean(0) / (errors + 1e-12), len(products) - 1)
 
@@ -128,8 +124,8 @@ def over_time(blocks: Blocks, covariance: np.ndarray, alpha: float) -> Restless:
         merged = white.merged(factor)
         even, odd = (merged.pick(np.s_[start::2]).deviations() for start in (0, 1))
         if even.size and odd.size:
-            courses = np.tensordot(odd, _persistent_axes(even), (2, 1))
-            p_values = len(factors) * _persistence_p_values(courses)
+            trajectories = np.tensordot(odd, _persistent_axes(even), (2, 1))
+            p_values = len(factors) * _persistence_p_values(trajectories)
             tries.append((_leading(p_values, alpha), factor))
     if not any(len(p_values) for p_values, _ in tries):
         return _nothing(len(root))
@@ -137,11 +133,11 @@ def over_time(blocks: Blocks, covariance: np.ndarray, alpha: float) -> Restless:
     return _found(_persistent_axes(white.merged(factor).deviations()), root, p_values, factor)
 
 
-def _by_environment(blocks: Blocks, piles: int) -> np.ndarray:
-    """Deviations of equal noise, of shape (environments, piles, classes − 1, features)."""
-    sizes = blocks.counts.sum(1).reshape(-1, piles).mean(1).clip(1)
+def _by_environment(blocks: Blocks, folds: int) -> np.ndarray:
+    """Deviations of equal noise, of shape (environments, folds, classes − 1, features)."""
+    sizes = blocks.counts.sum(1).reshape(-1, folds).mean(1).clip(1)
     z = blocks.deviations()
-    return z.reshape(len(sizes), piles, *z.shape[1:]) / np.sqrt(sizes)[:, None, None, None]
+    return z.reshape(len(sizes), folds, *z.shape[1:]) / np.sqrt(sizes)[:, None, None, None]
 
 
 def _differing_axes(z: np.ndarray) -> np.ndarray:
@@ -151,58 +147,20 @@ def _differing_axes(z: np.ndarray) -> np.ndarray:
 
 
 def over_environments(blocks: Blocks, covariance: np.ndarray, alpha: float) -> Restless:
-    """The same for environments, each of which is ``PILES`` consecutive blocks.
+    """The same for environments, each of which is ``FOLDS`` consecutive blocks: random folds.
 
-    Directions come from the even piles. On the odd ones, an F-test asks if the environments differ
-    along each by more than their own piles do. This is close to ISR-Mean (Wang et al., 2022).
+    Directions come from the even folds. On the odd ones, an F-test asks if the environments differ
+    along each by more than their own folds do. This is close to ISR-Mean (Wang et al., 2022).
     """
     root = _root(covariance)
-    white, half = _whitened(blocks, root), PILES // 2
+    white, half = _whitened(blocks, root), FOLDS // 2
     even, odd = (_by_environment(white.pick(np.s_[start::2]), half) for start in (0, 1))
     if len(odd) < 2 or not (even.size and odd.size):
         return _nothing(len(root))
-    courses = odd @ _differing_axes(even).T
-    environments, _, contrasts, _ = courses.shape
+    trajectories = odd @ _differing_axes(even).T
+    environments, _, contrasts, _ = trajectories.shape
     freedom = (environments - 1) * contrasts, environments * contrasts * (half - 1)
-    between = half * np.sum(courses.mean(1) ** 2, axis=(0, 1)) / freedom[0]
-    within = courses.var(1, ddof=1).mean((0, 1))
+    between = half * np.sum(trajectories.mean(1) ** 2, axis=(0, 1)) / freedom[0]
+    within = trajectories.var(1, ddof=1).mean((0, 1))
     p_values = _leading(stats.f.sf(between / (within + 1e-24), *freedom), alpha)
-    return _found(_differing_axes(_by_environment(white, PILES)), root, p_values, PILES)
-
-
-def round_off(shares: np.ndarray) -> np.ndarray:
-    """Round numbers from 0 to 1 to flags, carrying each error to the next, so that sums hold."""
-    return np.diff(np.floor(np.cumsum(shares) + 0.5), prepend=0) > 0
-
-
-def _cells(cues: np.ndarray) -> np.ndarray:
-    """Group the rows whose cues read alike."""
-    sample = cues[:: -(-len(cues) // _ROWS_TO_CLUSTER)]
-    count = min(_CELLS_A_CUE * cues.shape[1], _MOST_CELLS, -(-len(sample) // _ROWS_A_CELL))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct readings than cells
-        return KMeans(count, n_init=1, max_iter=10, random_state=0).fit(sample).predict(cues)
-
-
-def balancing_weights(cues: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Weights of rows under which the detectors' readings, ``cues``, say nothing of the label.
-
-    A readout that is only held to no *mean* effect of a cue still uses it near its boundary.
-    These weights take away the reason to. Rows are grouped into cells by their cues, and a row of
-    class y gets
-
-        P(y) / P(y | cell)  ÷  Σ_k P(k)² / P(k | cell).
-
-    The first factor makes label and cell independent. The second depends on the cell alone, and
-    keeps a rare row from outweighing the rest: for two equal classes it comes to
-    2 P(not y | cell).
-    """
-    if not cues.shape[1]:
-        return np.ones(len(labels))
-    cell, classes = _cells(cues), labels.max() + 1
-    flat = np.bincount(classes * cell + labels, minlength=classes * (cell.max() + 1))
-    counts = flat.reshape(-1, classes)
-    shares = counts.sum(0) / len(labels)
-    # Half a row more in each cell keeps every chance above zero.
-    ratios = shares * (counts.sum(1, keepdims=True) + 0.5) / (counts + 0.5 * shares + 1e-12)
-    return (ratios / (ratios @ shares)[:, None])[cell, labels]
+    return _found(_differing_axes(_by_environment(white, FOLDS)), root, p_values, FOLDS)

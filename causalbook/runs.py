@@ -1,6 +1,6 @@
 """Seeds and grids, run in parallel and cached."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -10,11 +10,10 @@ import pandas as pd
 from tqdm import tqdm
 
 from causalbook._support import cache, workers
-from causalbook._support.cache import Job, Result, library_versions
-
-__all__ = ["Batch", "Case", "Job", "Runner", "grid", "library_versions"]
+from causalbook._support.cache import Job, Result
 
 Case = tuple[Mapping[str, Any], Mapping[str, Any]]  # a label for its rows, and the job's settings
+Methods = Mapping[str, Mapping[str, Any]]  # each one's name, and its settings
 Batch = tuple[Job, Iterable[Case]]
 
 
@@ -26,6 +25,17 @@ def grid(**axes: Iterable[Any]) -> list[dict[str, Any]]:
     [{'seed': 0, 'rate': 0.1}, {'seed': 1, 'rate': 0.1}]
     """
     return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+
+
+def method_cases(
+    methods: Methods, seeds: Sequence[int], label: Any = (), **shared: Any
+) -> list[Case]:
+    """A labelled case for each method and seed; a method's own settings override ``shared``."""
+    return [
+        (dict(label, method=name, seed=seed), {"seed": seed, **shared, **settings})
+        for name, settings in methods.items()
+        for seed in seeds
+    ]
 
 
 def _cell(value: Any) -> Any:
@@ -61,25 +71,31 @@ class Runner:
         """Call ``job`` for each of ``varied``; stack the results, labelled with those settings."""
         return self.run_labelled(job, [(label, {**fixed, **label}) for label in varied])
 
+    def run_methods(
+        self, job: Job, methods: Methods, seeds: Sequence[int], **shared: Any
+    ) -> pd.DataFrame:
+        """The same for each method and seed; a method's own settings override ``shared``."""
+        return self.run_labelled(job, method_cases(methods, seeds, **shared))
+
     def run_labelled(self, job: Job, cases: Iterable[Case]) -> pd.DataFrame:
         """The same for (label, settings) pairs, whose labels need not be settings."""
         return self.run_together((job, cases))[0]
 
     def run_together(self, *batches: Batch) -> list[pd.DataFrame]:
         """A table for each (job, cases) pair. All share the workers; put the slowest first."""
+        code = cache.saved_code()
         calls: dict[Hashable, workers.Call] = {}
         results: dict[Hashable, Result] = {}
-        entries, tables = {}, []
+        tables = []
         for job, cases in batches:
-            labels, keys = [], []
+            labels, keys, digest = [], [], getattr(cache.code_of(job, True), "digest", None)
             for label, settings in cases:
-                entry = cache.entry_for(job, settings)
+                entry = cache.entry_for(job, settings, code)
                 key = entry or object()  # equal cases share an entry, and so run once
                 if entry and (stored := cache.read(entry)):
                     results[key] = stored
                 else:
-                    calls[key] = workers.Call(job, settings, cache.code_digest(job))
-                    entries[key] = entry
+                    calls[key] = workers.Call(job, settings, digest)
                 labels.append(label)
                 keys.append(key)
             if not keys:
@@ -94,7 +110,9 @@ class Runner:
             )
             for index, result in tqdm(finished, work[0].name, len(work), leave=False):
                 results[keys[index]] = result
-                if entry := entries[keys[index]]:
+                # A file that changed while its job ran gives another entry.
+                entry = cache.entry_for(work[index].job, work[index].settings, code)
+                if entry and entry == keys[index]:
                     cache.write(entry, result)
         self.job_seconds += sum(result.seconds for result in results.values())
         return [_stack(labels, [results[key].frame for key in keys]) for labels, keys in tables]

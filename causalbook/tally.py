@@ -1,4 +1,4 @@
-"""All that ``StableReadout`` remembers of a stream, in memory that does not grow with it."""
+"""Running sums (sufficient statistics): all that ``StableReadout`` remembers of a stream."""
 
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -8,14 +8,16 @@ from scipy.sparse import csr_array
 
 from causalbook import restless
 from causalbook._support.substreams import Substream
-from causalbook.restless import PILES, Blocks, Restless
+from causalbook.balancing import balancing_weights, round_off
+from causalbook.restless import FOLDS, Blocks, Restless
 
-_MOST_BLOCKS, _MOST_CELLS, _SHORTEST_BLOCK = 2048, 2**25, 16
-_PIECE = 8192  # rows that are balanced together
-_GROWTH = 1.5
+_MOST_BLOCKS, _MOST_CELLS = 2048, 2**25  # at most 270 MB of block sums
+_SHORTEST_BLOCK = 16  # rows; a shorter block would often lack a class
+_CHUNK = 8192  # rows that are balanced together
+_GROWTH = 1.5  # between looks, so that their number grows with the logarithm of the rows
 _CAUTION = 1e-3  # it looks many times, and a false alarm would balance away a sound feature
-_LIGHT, _FEWEST_KEPT = 0.25, 1024
-_DOUBT = 0.1  # what is left of earlier rows' weight when a new cue shows that they were unbalanced
+_LIGHT, _FEWEST_KEPT = 0.25, 1024  # rows of less weight are thinned, but not to fewer than this
+_DISCOUNT = 0.1  # of earlier rows' weight, when a new cue shows that they were unbalanced
 
 
 class Moments(NamedTuple):
@@ -60,9 +62,9 @@ class _Sums(NamedTuple):
 
 
 class Tally:
-    """Sums by block, weighted sums of products, and the rows of one unfinished piece.
+    """Sums by block, weighted sums of products, and the rows of one unfinished chunk.
 
-    Whenever the stream has grown by half it looks for restless directions, and each piece is
+    Whenever the stream has grown by half it looks for restless directions, and each chunk is
     balanced against the latest that were found. When the blocks run out, they merge in pairs.
     """
 
@@ -79,15 +81,15 @@ class Tally:
         self._sums = _Sums(
             np.zeros(classes), np.zeros((classes, width)), np.zeros((width, width)), 0
         )
-        self._unweighted = self._sums  # of the pieces at which it looked, which is plenty to whiten
+        self._unweighted = self._sums  # of the chunks at which it looked, which is plenty to whiten
         self._squares = np.zeros(width)  # of every row
-        self._piece, self._labels = np.zeros((_PIECE, width), first.dtype), np.zeros(_PIECE, int)
+        self._piece, self._labels = np.zeros((_CHUNK, width), first.dtype), np.zeros(_CHUNK, int)
         self._detectors, self._most_found, self._next_look = np.empty((0, width)), 0, 0.0
-        self._balance, self._rng = balance, np.random.default_rng([seed, Substream.PILES])
+        self._balance, self._rng = balance, np.random.default_rng([seed, Substream.RANDOM_FOLDS])
 
     @property
     def blocks(self) -> Blocks:
-        """The blocks that hold rows; by environment, ``PILES`` for each."""
+        """The blocks that hold rows; by environment, ``FOLDS`` for each."""
         used = None if self.by_environment else -(-self.rows // self.block_length)
         return self._blocks.pick(slice(used))
 
@@ -100,28 +102,28 @@ class Tally:
         order = None if places is None else self._rng.permutation(len(y))
         start = 0
         while start < len(y):
-            filled = self.rows % _PIECE
-            count = min(len(y) - start, _PIECE - filled)
+            filled = self.rows % _CHUNK
+            count = min(len(y) - start, _CHUNK - filled)
             rows = slice(start, start + count) if order is None else order[start : start + count]
             new = np.subtract(X[rows], self.origin, out=self._piece[filled : filled + count])
             self._labels[filled : filled + count] = y[rows]
             self._add_to_blocks(new, y[rows], None if places is None else places[rows])
             self.rows, start = self.rows + count, start + count
-            if filled + count == _PIECE:
-                self._finish_piece(alpha)
+            if filled + count == _CHUNK:
+                self._finish_chunk(alpha)
 
     def _places(self, environment: np.ndarray) -> np.ndarray:
-        """Each row's block: one of its environment's piles, at random."""
+        """Each row's block: one of its environment's random folds."""
         names, codes = np.unique(environment, return_inverse=True)
         new = [name for name in names.tolist() if name not in self.environments]
         total = len(self.environments) + len(new)
-        if total > (most := _MOST_CELLS // (PILES * self._sums.first.size)):
+        if total > (most := _MOST_CELLS // (FOLDS * self._sums.first.size)):
             raise ValueError(f"These features allow {most:,} environments, not {total:,}.")
         if new:
             self.environments |= {name: len(self.environments) + i for i, name in enumerate(new)}
-            self._blocks = _padded(self._blocks, PILES * total)
+            self._blocks = _padded(self._blocks, FOLDS * total)
         numbers = np.array([self.environments[name] for name in names.tolist()])
-        return PILES * numbers[codes] + self._rng.integers(PILES, size=len(codes))
+        return FOLDS * numbers[codes] + self._rng.integers(FOLDS, size=len(codes))
 
     def _add_to_blocks(self, X: np.ndarray, y: np.ndarray, places: np.ndarray | None) -> None:
         room, classes = self._blocks.counts.shape
@@ -137,45 +139,45 @@ class Tally:
         self._blocks.sums[where] += members @ X
         self._squares += np.einsum("ij,ij->j", X, X)
 
-    def _finish_piece(self, alpha: float) -> None:
+    def _finish_chunk(self, alpha: float) -> None:
         if self.rows >= self._next_look:
-            self._unweighted = self._unweighted.plus(self._piece, self._labels, np.ones(_PIECE))
+            self._unweighted = self._unweighted.plus(self._piece, self._labels, np.ones(_CHUNK))
             self._next_look = _GROWTH * self.rows
             if self._balance:
                 self._detectors = self.restless(_CAUTION * alpha).detectors
-        self._sums = self._with_piece(_PIECE, self._detectors)
+        self._sums = self._with_chunk(_CHUNK, self._detectors)
         self._most_found = max(self._most_found, len(self._detectors))
 
-    def _with_piece(self, count: int, detectors: np.ndarray) -> _Sums:
+    def _with_chunk(self, count: int, detectors: np.ndarray) -> _Sums:
         if not count:
             return self._sums
         X, y = self._piece[:count], self._labels[:count]
-        earlier = self._sums.scaled(_DOUBT) if len(detectors) > self._most_found else self._sums
+        earlier = self._sums.scaled(_DISCOUNT) if len(detectors) > self._most_found else self._sums
         if not len(detectors):
             return earlier.plus(X, y, np.ones(count))
-        weights = restless.balancing_weights(X @ detectors.T.astype(X.dtype), y)
+        weights = balancing_weights(X @ detectors.T.astype(X.dtype), y)
         # Light rows add little for their cost, so one stands for several.
         floor = min(_LIGHT, weights.sum() / min(count, _FEWEST_KEPT))
-        kept = restless.round_off((weights / floor).clip(max=1))
+        kept = round_off((weights / floor).clip(max=1))
         return earlier.plus(X[kept], y[kept], weights[kept].clip(floor))
 
     def restless(self, alpha: float) -> Restless:
         """The restless directions of all the rows so far."""
         sums = self._unweighted
-        if self.rows < _PIECE:
-            sums = self._with_piece(self.rows, self._detectors)
+        if self.rows < _CHUNK:
+            sums = self._with_chunk(self.rows, self._detectors)
         within = sums.moments().within
         counts, totals = (part.sum(0) for part in self.blocks)
-        # A feature that was quiet in those pieces would be magnified until it hid everything else.
+        # A feature that was quiet in those chunks would be magnified until it hid everything else.
         variances = (self._squares - (1 / counts.clip(1)) @ totals**2) / self.rows
         np.fill_diagonal(within, np.maximum(within.diagonal(), variances))
         find = restless.over_environments if self.by_environment else restless.over_time
         return find(self.blocks, within, alpha)
 
     def moments(self, detectors: np.ndarray) -> Moments:
-        """Of all the rows so far. ``detectors`` balance an unfinished first piece."""
-        known = detectors if self._balance and self.rows < _PIECE else self._detectors
-        moments = self._with_piece(self.rows % _PIECE, known).moments()
+        """Of all the rows so far. ``detectors`` balance an unfinished first chunk."""
+        known = detectors if self._balance and self.rows < _CHUNK else self._detectors
+        moments = self._with_chunk(self.rows % _CHUNK, known).moments()
         return moments._replace(means=moments.means + self.origin)
 
 

@@ -16,7 +16,7 @@ from causalbook.worlds.mnist import load_digits
 ROOT = Path(__file__).parents[1]
 OUTPUTS = ROOT / "outputs" / "quick"
 EXECUTION = pytest.StashKey[subprocess.Popen]()
-collect_ignore = ["released"]
+collect_ignore = ["released/format1", "released/format2"]
 
 settings.register_profile("seeded", derandomize=True, max_examples=20, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -41,7 +41,7 @@ def pytest_collection_finish(session):
     is_needed = any("outputs" in getattr(item, "fixturenames", []) for item in session.items)
     if is_needed and not session.config.option.collectonly:
         shutil.rmtree(OUTPUTS, ignore_errors=True)
-        command = [sys.executable, "-m", "causalbook._execute", ROOT / "book", OUTPUTS]
+        command = [sys.executable, "-m", "causalbook.chapter.execute", ROOT / "book", OUTPUTS]
         session.config.stash[EXECUTION] = subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, process_group=0
         )

@@ -1,14 +1,18 @@
 """The package as the README installs it: in the same site-packages as all that it depends on."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 from pathlib import Path
 
 import pytest
+import yaml
+from packaging.requirements import Requirement
 
 from causalbook.worlds.tables import simulate
 
@@ -147,3 +151,28 @@ def test_the_books_environment_prefers_its_own_kernel(tmp_path):
     env = {"JUPYTER_DATA_DIR": str(tmp_path), "HOME": str(tmp_path)}
     found = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
     assert found.startswith(sys.prefix)
+
+
+def test_the_pins_are_exact_and_cover_all_that_the_project_asks_for():
+    lines = (ROOT / "constraints.txt").read_text().splitlines()[1:]
+    assert all(re.fullmatch(r"[\w-]+==[\w.]+( ; python_full_version .*)?", line) for line in lines)
+    pins = [Requirement(line) for line in lines]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [text for extra in project["optional-dependencies"].values() for text in extra]
+    for asked in map(Requirement, [*project["dependencies"], *extras]):
+        versions = [str(pin.specifier)[2:] for pin in pins if pin.name == asked.name.lower()]
+        assert versions or asked.name == "causalbook", asked
+        assert all(version in asked.specifier for version in versions), asked
+
+
+@pytest.mark.parametrize("pins", ["constraints.txt", ""])
+def test_both_routes_take_the_pins_unless_told_not_to(tmp_path, pins):
+    for name in ("Makefile", "environment.yml", "pyproject.toml", "constraints.txt"):
+        shutil.copy(ROOT / name, tmp_path)
+    make = ["make", "env", f"PINS={pins}"]
+    subprocess.run([*make, "CONDA=false"], cwd=tmp_path, capture_output=True)  # stops at conda
+    specs = yaml.safe_load((tmp_path / ".venv.yml").read_text())["dependencies"]
+    loose = [spec.split()[0] for spec in specs if "==" not in spec]
+    assert loose == ["python", "pip"] if pins else len(loose) == len(specs)
+    plan = subprocess.check_output([*make, "CONDA=", "--dry-run"], cwd=tmp_path, text=True)
+    assert ("--constraint constraints.txt" in plan) == bool(pins)

@@ -2,49 +2,76 @@
 
 import ast
 import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import nbformat
-import pytest
 
 from causalbook._support.fingerprint import imported_names
 
 ROOT = Path(__file__).parents[1]
-METHODS = {"variance", "selection", "linear_irm", "replay", "pwb", "invariance", "stability"}
-METHODS |= {"restless", "tally", "readout", "random_features"}
+METHODS = {"variance", "selection", "linear_irm", "pwb", "invariance", "stability"}
+METHODS |= {"restless", "balancing", "tally", "readout", "random_features"}
 # A part may import itself and those in the lists before its own.
 LAYERS = [
     {"_support"},
-    {"images", "runs", "parameters", "names", "captions"},
+    {"images", "runs", "names"},
     {"worlds", *METHODS},
-    {"experiments", "plots", "diagrams", "results"},
-    {"chapter", "scorecard", "record", "_execute", "_pdf", "__init__"},
+    {"parameters", "results"},
+    {"experiments"},
+    {"chapter", "plots", "diagrams", "scorecard", "__init__"},
 ]
 RANK = {part: rank for rank, parts in enumerate(LAYERS) for part in parts}
-SOURCES = sorted((ROOT / "causalbook").rglob("*.py"))
+SOURCES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): path
+    for path in sorted((ROOT / "causalbook").rglob("*.py"))
+}
 
 
-def parts_imported(code, package=""):
-    names = [name.split(".") for name in imported_names(ast.parse(code), package)]
-    return {name[1] for name in names if name[0] == "causalbook" and len(name) > 1}
+def modules_imported(code, package=""):
+    """The package's modules that some code imports, or imports a name from."""
+    names = imported_names(ast.parse(code), package)
+    places = [
+        [n, f"{n}.__init__", home, f"{home}.__init__"]
+        for n in names
+        for home in [n.rpartition(".")[0]]
+    ]
+    return {next(filter(SOURCES.get, each), None) for each in places} - {None}
+
+
+IMPORTS = {
+    name: modules_imported(path.read_text(), name.rpartition(".")[0])
+    for name, path in SOURCES.items()
+}
 
 
 def test_the_package_imports_one_way():
-    for path in SOURCES:
-        place = path.relative_to(ROOT).with_suffix("").parts
-        part, imported = place[1], parts_imported(path.read_text(), ".".join(place[:-1]))
-        assert all(RANK[other] <= RANK[part] for other in imported), path
+    for name, modules in IMPORTS.items():
+        part, imported = name.split(".")[1], {module.split(".")[1] for module in modules}
+        assert all(RANK[other] <= RANK[part] for other in imported), name
         if part in METHODS:  # a method cannot peek at a world's latent, nor know of any table
-            assert not imported & {"worlds", "runs", "parameters"}, path
+            assert not imported & {"worlds", "runs"}, name
         if part == "worlds":
-            assert not imported & METHODS, path
+            assert not imported & METHODS, name
+        if "._jobs." in name:
+            assert all("._jobs." in module for module in modules if ".experiments." in module), name
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("book/*.ipynb")), ids=lambda path: path.stem)
-def test_a_chapter_imports_nothing_private(path):
-    code = "\n".join(c.source for c in nbformat.read(path, 4).cells if c.cell_type == "code")
-    assert not [part for part in parts_imported(code) if part.startswith("_")]
+def test_no_modules_import_each_other():
+    assert set(TopologicalSorter(IMPORTS).static_order()) == set(SOURCES)  # or a CycleError
+
+
+def test_the_chapters_call_every_experiment_and_import_nothing_private():
+    cells = [cell for path in ROOT.glob("book/*.ipynb") for cell in nbformat.read(path, 4).cells]
+    imported = modules_imported("\n".join(c.source for c in cells if c.cell_type == "code"))
+    assert not [name for name in imported if re.search(r"\._(?!_init)", name)]
+    experiments = {
+        name for name in SOURCES if re.fullmatch(r"causalbook.experiments.[^_]\w+", name)
+    }
+    assert experiments - imported == {"causalbook.experiments.comparison"}  # which the manual calls
 
 
 def test_no_random_substream_is_a_bare_number():
-    assert not [path for path in SOURCES if re.search(r"(?<!`)\[seed, \d", path.read_text())]
+    assert not [
+        n for n, path in SOURCES.items() if re.search(r"(?<!`)\[seed, \d", path.read_text())
+    ]

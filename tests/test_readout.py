@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from causalbook import StableReadout, restless, tally
+from causalbook import StableReadout, balancing, restless, tally
 from causalbook._support.style import render
 from causalbook.worlds import linear_tests
 
@@ -49,7 +49,7 @@ def test_the_leading_axis_is_that_of_the_lagged_products(seed, width):
 
 def test_balancing_leaves_the_cue_no_say(rng):
     X, y, _ = stream(rng)
-    weights = restless.balancing_weights(X[:, [1]], y)
+    weights = balancing.balancing_weights(X[:, [1]], y)
     for side in (X[:, 1] > 0.5, X[:, 1] < 0.5):
         assert np.average(y[side], weights=weights[side]) == pytest.approx(y.mean(), abs=0.01)
 

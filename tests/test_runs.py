@@ -17,7 +17,7 @@ import pytest
 import causalbook
 from causalbook._support import cache, workers
 from causalbook._support.fingerprint import module_dependencies
-from causalbook.experiments import audit_power, figure4, linear_runs
+from causalbook.experiments._jobs import audits, linear
 from causalbook.runs import Runner, grid
 
 JOBS = """
@@ -53,6 +53,7 @@ class Project:
             "calls": "",
         }.items():
             (folder / name).write_text(text)
+            os.utime(folder / name, (0, 0))  # saved well before any process starts
 
     def spawn(self, *arguments):
         return subprocess.Popen(
@@ -118,6 +119,47 @@ def test_only_edits_to_the_method_and_damage_discard_results(project):
     assert project.run() == "[0, 3, 6]"
 
 
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("first_run", ["", "run()"])
+def test_a_module_that_is_edited_while_it_is_loaded_runs_as_saved(project, n_jobs, first_run):
+    script = f"""
+import jobs, pathlib
+from causalbook.runs import Runner, grid
+run = lambda: Runner({n_jobs}).run(jobs.job, grid(seed=range(3)), pause=0).value.tolist()
+{first_run}
+pathlib.Path("method.py").write_text("SCALE = 70")
+print(run())
+"""
+    assert output(project.spawn("-c", script)) == "[0, 70, 140]"
+    calls = project.calls()
+    assert (project.run(), project.calls()) == ("[0, 70, 140]", calls)
+
+
+def read_first(files):
+    return pd.DataFrame({"text": [Path(np.ravel(files["names"])[0]).expanduser().read_text()]})
+
+
+@pytest.mark.parametrize("spell", [str, lambda name: [name], np.array, lambda name: f"~/{name}"])
+def test_an_edited_file_is_read_again_however_its_path_is_given(tmp_path, monkeypatch, spell):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for text in "ab":
+        (tmp_path / "in.txt").write_text(text)
+        assert Runner(1).run(read_first, [{}], files={"names": spell("in.txt")}).text[0] == text
+
+
+def rewrite(path):
+    Path(path).write_text("changed")
+    return pd.DataFrame({"text": [Path(path).read_text()]})
+
+
+def test_a_result_is_not_cached_under_a_file_that_changed_as_it_ran(tmp_path):
+    (path := tmp_path / "in.txt").write_text("first")
+    entry = entry_for(rewrite, {"path": path})
+    Runner(1).run(rewrite, [{}], path=path)
+    assert not entry.exists()
+
+
 def test_a_killed_run_resumes(project):
     process = project.start(n=6, pause=0.3)
     wait_until(lambda: len(project.entries()) >= 2)
@@ -144,7 +186,7 @@ def test_the_number_of_workers_changes_nothing(tmp_path, monkeypatch):
         )
         tables.append(
             Runner(n_jobs).run(
-                figure4.shares, grid(seed=[0, 1], metric=["v"]), latent=[0.8, 0.9], steps=20_000
+                linear.shares, grid(seed=[0, 1], metric=["v"]), latent=[0.8, 0.9], steps=20_000
             )
         )
     pd.testing.assert_frame_equal(*tables, check_exact=True)
@@ -154,6 +196,10 @@ def test_a_function_typed_into_a_notebook_is_never_served_stale():
     for scale in (1, 2):
         table = Runner(1).run(lambda seed, k=scale: pd.DataFrame({"x": [k * seed]}), grid(seed=[5]))
         assert table.x.item() == 5 * scale
+
+
+def entry_for(job, settings):
+    return cache.entry_for(job, settings, cache.saved_code())
 
 
 def echo(**settings):
@@ -181,20 +227,20 @@ def test_a_setting_reaches_the_job_labels_every_row_and_is_cached(value, label):
 def test_whatever_could_change_a_result_changes_its_key(tmp_path, monkeypatch):
     path = tmp_path / "table.csv"
     settings = [{"x": x} for x in ([1], np.array([1]), np.array([1.0]), np.array([[1]]), path)]
-    keys = [cache.entry_for(echo, each) for each in settings]
+    keys = [entry_for(echo, each) for each in settings]
     for text in "ab":
         path.write_text(text)
-        keys += [cache.entry_for(echo, {"x": path}), cache.entry_for(partial(echo, k=text), {})]
+        keys += [entry_for(echo, {"x": path}), entry_for(partial(echo, k=text), {})]
     assert None not in keys and len(set(keys)) == len(keys)
-    assert cache.entry_for(echo, {"x": object()}) is cache.entry_for(echo, {"x": tmp_path}) is None
+    assert entry_for(echo, {"x": object()}) is entry_for(echo, {"x": tmp_path}) is None
 
     def both():
-        return [cache.entry_for(job, {}) for job in (audit_power.run, linear_runs.online)]
+        return [entry_for(job, {}) for job in (audits.on_simulated, linear.online)]
 
     before, versions = both(), cache._versions
     monkeypatch.setattr(cache, "_versions", lambda n: ["0"] if n == "river" else versions(n))
     assert [a == b for a, b in zip(before, both(), strict=True)] == [False, True]
-    assert "causalbook._support.style" not in module_dependencies(audit_power.__name__).modules
+    assert "causalbook._support.style" not in module_dependencies(audits.__name__).modules
 
 
 def test_tables_that_share_the_workers_stay_apart_and_equal_cases_run_once():
@@ -304,7 +350,7 @@ def test_a_cluster_gives_the_local_results_and_survives_a_lost_worker(project, m
             )
             tables.append(
                 Runner(1, scheduler).run(
-                    linear_runs.oracle,
+                    linear.oracle,
                     grid(seed=[0, 1]),
                     latent=[0.8, 0.9],
                     examples=500,
@@ -347,6 +393,18 @@ def test_a_job_that_kills_each_new_worker_is_named():
         pytest.raises(RuntimeError, match=r"died while running test_runs.job\(seed=7\)\. "),
     ):
         Runner(scheduler=cluster.scheduler_address).run(job, grid(seed=[6, 7, 8]))
+
+
+@pytest.mark.chapters
+def test_an_adaptive_cluster_with_no_worker_yet_starts():
+    from distributed import LocalCluster
+
+    options = {"processes": False, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=0, threads_per_worker=1, protocol="tcp://", **options) as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="100ms")
+        runner = Runner(scheduler=cluster.scheduler_address)
+        table = runner.run(lambda seed: pd.DataFrame({"x": [seed]}), grid(seed=[1, 2]))
+    assert table.x.tolist() == [1, 2]
 
 
 def test_an_address_that_does_not_answer_is_named():

@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import hashlib
 import json
+import os
 import pickle
 import sys
 import warnings
@@ -17,8 +18,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from causalbook._support.fingerprint import module_dependencies, source_digest
-from causalbook._support.storage import cache_dir, write_atomically
+from causalbook._support.fingerprint import Dependencies, module_dependencies
+from causalbook._support.storage import cache_dir, write_together
 
 Job = Callable[..., pd.DataFrame]
 
@@ -46,49 +47,65 @@ def _versions(library: str) -> list[str]:
     return sorted(map(metadata.version, _distributions_of().get(library, [])))
 
 
-def function_of(job: Job) -> Job:
+def function_of(job: Job) -> Any:
     """The function inside any ``partial``."""
     return function_of(job.func) if isinstance(job, partial) else job
 
 
-def code_digest(job: Job) -> str | None:
+def code_of(job: Job, as_saved: bool) -> Dependencies | None:
     """``None`` for a job whose source cannot be followed, such as one typed into a notebook."""
     function = function_of(job)
-    if not isinstance(function, FunctionType) or "<" in function.__qualname__:
+    if not isinstance(function, FunctionType | type) or "<" in function.__qualname__:
         return None
     file = getattr(sys.modules.get(function.__module__), "__file__", None) or ""
     has_source = function.__module__ != "__main__" and file.endswith(".py") and Path(file).is_file()
-    return source_digest(function.__module__) if has_source else None
+    return module_dependencies(function.__module__, as_saved) if has_source else None
 
 
-def _identity(value: Any) -> Any:
-    """What stands in a key for a value that JSON lacks, or a ``TypeError`` if nothing can."""
-    if isinstance(value, partial):
-        return {"<partial>": [value.func, value.args, value.keywords]}
-    if isinstance(value, FunctionType) and (digest := code_digest(value)):
-        imported = module_dependencies(value.__module__).libraries - sys.stdlib_module_names
-        versions = {library: _versions(library) for library in imported}
-        return {"<function>": [value.__module__, value.__qualname__, digest, versions]}
-    if isinstance(value, Path):
-        if value.is_dir():
-            raise TypeError("anything in a folder may have changed")
-        if not value.exists():
-            return {"<path>": [str(value.absolute())]}
-        with value.open("rb") as file:
-            return {"<path>": [str(value.absolute()), hashlib.file_digest(file, "md5").hexdigest()]}
+def saved_code() -> Callable[[Any], Dependencies | None]:
+    """:func:`code_of` for one run, in which each function's files are looked at once."""
+    return cache(partial(code_of, as_saved=True))
+
+
+def _content(name: str) -> str | None:
+    """A digest of the file that some text names, if it names one."""
+    path = os.path.expanduser(name)
+    if not os.path.exists(path):
+        return None
+    if not os.path.isfile(path):
+        raise TypeError("anything in a folder may have changed")
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "md5").hexdigest()
+
+
+def _identity(value: Any, code: Callable[[Any], Dependencies | None]) -> Any:
+    """What stands for a value in a key, or a ``TypeError`` if nothing can."""
     if type(value) is np.ndarray or isinstance(value, np.generic):
-        is_raw = not value.dtype.hasobject
+        is_raw = value.dtype.kind not in "OUT"
         content = hashlib.sha256(value.tobytes()).hexdigest() if is_raw else value.tolist()
-        return {"<array>": [type(value).__name__, str(value.dtype), value.shape, content]}
-    if isinstance(value, range):
-        return {"<range>": [value.start, value.stop, value.step]}
+        return [type(value).__name__, str(value.dtype), value.shape, _identity(content, code)]
+    if isinstance(value, str | os.PathLike):
+        return [type(value).__name__, os.fspath(value), _content(os.fspath(value))]
+    if isinstance(value, list | tuple):
+        return [_identity(each, code) for each in value]
+    if isinstance(value, Mapping):
+        return {name: _identity(each, code) for name, each in value.items()}
+    if isinstance(value, partial):
+        return ["partial", _identity([value.func, value.args, value.keywords], code)]
+    if isinstance(value, FunctionType | type) and (found := code(value)):
+        versions = {name: _versions(name) for name in found.libraries - sys.stdlib_module_names}
+        return [value.__module__, value.__qualname__, found.digest, versions]
+    if value is None or isinstance(value, int | float | range):
+        return repr(value)
     raise TypeError(f"no key for a {type(value).__name__}")
 
 
-def entry_for(job: Job, settings: Mapping[str, Any]) -> Path | None:
+def entry_for(
+    job: Job, settings: Mapping[str, Any], code: Callable[[Any], Dependencies | None]
+) -> Path | None:
     """Where a result belongs, or ``None`` if a change to the job or a setting could go unseen."""
     try:
-        key = json.dumps([job, library_versions(), settings], sort_keys=True, default=_identity)
+        key = json.dumps([_identity([job, settings], code), library_versions()], sort_keys=True)
     except (TypeError, OSError):
         return None
     return cache_dir() / "results" / f"{hashlib.sha256(key.encode()).hexdigest()}.gz"
@@ -104,7 +121,7 @@ def read(entry: Path) -> Result | None:
 def write(entry: Path, result: Result) -> None:
     """Store a result, or warn that it could not be stored."""
     try:
-        write_atomically(entry, gzip.compress(pickle.dumps(tuple(result))))
+        write_together(entry.parent, {entry.name: gzip.compress(pickle.dumps(tuple(result)))})
     except OSError as error:
         warnings.warn(
             f"Results are not being cached in {entry.parent}: {error.strerror}. "

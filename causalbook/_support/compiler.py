@@ -12,7 +12,7 @@ from typing import Any
 import numba
 from numba.core.caching import FunctionCache
 
-from causalbook._support.fingerprint import source_digest
+from causalbook._support.fingerprint import module_dependencies
 from causalbook._support.storage import cache_dir, check_writable
 
 
@@ -36,7 +36,8 @@ def compiled(function: Callable[..., Any]) -> Any:
     dispatcher: Any = numba.njit(function, error_model="numpy", nogil=True)
     config: Any = numba.config
     users_choice = config.CACHE_DIR
-    folder = Path(users_choice or cache_dir() / "numba") / source_digest(function.__module__)
+    digest = module_dependencies(function.__module__).digest
+    folder = Path(users_choice or cache_dir() / "numba") / digest
     try:
         with contextlib.suppress(OSError, RuntimeError):  # the second is numba's "no locator"
             check_writable(folder)

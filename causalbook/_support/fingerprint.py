@@ -1,4 +1,8 @@
-"""Digests of the source that a module depends on, for cache keys and for the record."""
+"""Digests of the source that a module depends on, for cache keys and for the record.
+
+``joblib.Memory`` looks at one function's own text, so it would miss an edit to a method that a job
+calls, and rerun the job for an edit to a comment.
+"""
 
 import ast
 import hashlib
@@ -9,14 +13,13 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from causalbook._support.moved import MOVED
-
 _PACKAGE, _PACKAGE_ROOT = "causalbook", Path(__file__).parents[2]
 # These decide where a job runs and how its result looks, never what it returns.
 _PLUMBING = {"causalbook.names", "causalbook.runs"} | {
     f"causalbook._support.{name}"
-    for name in ("cache", "checks", "fingerprint", "moved", "storage", "style", "workers")
+    for name in ("cache", "checks", "fingerprint", "storage", "style", "workers")
 }
+_first_read: dict[Path, int] = {}  # each file's time of change, when this process first read it
 
 
 class Dependencies(NamedTuple):
@@ -24,6 +27,10 @@ class Dependencies(NamedTuple):
 
     modules: dict[str, str]
     libraries: set[str]
+
+    @property
+    def digest(self) -> str:
+        return _hash(sorted(self.modules.items()))
 
 
 def _hash(value: Any) -> str:
@@ -54,7 +61,7 @@ def _outline(value: Any) -> Any:
 
 
 @cache
-def _parse(module: str, path: Path) -> tuple[str, list[str]]:
+def _parse(module: str, path: Path, changed: int) -> tuple[str, list[str]]:
     """A digest of a module's code without comments or docstrings, and what it imports."""
     tree = ast.parse(path.read_bytes())
     for node in ast.walk(tree):
@@ -81,40 +88,50 @@ def _own_names(root: Path, name: str) -> set[str]:
     return set().union(*(names for names in installed if name in names)) or loose
 
 
-def dependencies(names: Iterable[str], own: dict[str, Path] | None = None) -> Dependencies:
-    """Follow imports through this package and the top-level names in ``own``, but no library."""
+def _read(module: str, path: Path, as_saved: bool) -> tuple[str, list[str]]:
+    changed = path.stat().st_mtime_ns
+    first = _parse(module, path, _first_read.setdefault(path, changed))
+    return _parse(module, path, changed) if as_saved else first
+
+
+def last_edit() -> float:
+    """When a file that has been read here was last saved, in seconds since 1970."""
+    return max((path.stat().st_mtime for path in _first_read if path.exists()), default=0)
+
+
+def dependencies(
+    names: Iterable[str], own: dict[str, Path] | None = None, as_saved: bool = True
+) -> Dependencies:
+    """Follow imports through this package and the top-level names in ``own``, but no library.
+
+    Files are taken ``as_saved`` now, or else as first read, which is how this process runs them.
+    """
     roots = (own or {}) | {_PACKAGE: _PACKAGE_ROOT}
     found, pending = Dependencies({}, set()), list(names)
     while pending:
         name = pending.pop()
-        name, top = MOVED.get(name, name), name.partition(".")[0]
+        top = name.partition(".")[0]
         if top not in roots:
             found.libraries.add(top)
         elif (path := _locate(roots[top], name)) is None:
             pending += [name.rpartition(".")[0]] if "." in name else []  # it names a member
         elif name not in found.modules and name not in _PLUMBING:
-            found.modules[name], imports = _parse(name, path)
+            found.modules[name], imports = _read(name, path, as_saved)
             pending += imports
     return found
 
 
-@cache
-def module_dependencies(module: str) -> Dependencies:
-    """Those of an imported module, fixed at the first call as its code was at its import."""
-    top = module.partition(".")[0]
-    if top == _PACKAGE:
-        return dependencies([module])
-    file = Path(str(sys.modules[module].__file__))
-    root = file.parents[module.count(".") + (file.name == "__init__.py")]
-    return dependencies([module], dict.fromkeys(_own_names(root, top), root))
-
-
-def source_digest(module: str) -> str:
-    """Hash an imported module with all that it imports from its own project or this package."""
-    return _hash(sorted(module_dependencies(module).modules.items()))
+def module_dependencies(module: str, as_saved: bool = False) -> Dependencies:
+    """Those of an imported module: all that it imports from its own project or this package."""
+    top, own = module.partition(".")[0], None
+    if top != _PACKAGE:
+        file = Path(str(sys.modules[module].__file__))
+        root = file.parents[module.count(".") + (file.name == "__init__.py")]
+        own = dict.fromkeys(_own_names(root, top), root)
+    return dependencies([module], own, as_saved)
 
 
 def module_digest(module: str) -> str | None:
     """The digest of one of this package's modules alone, or ``None`` if it is gone."""
     path = _locate(_PACKAGE_ROOT, module)
-    return _parse(module, path)[0] if path else None
+    return _read(module, path, True)[0] if path else None

@@ -3,8 +3,8 @@
 import contextlib
 import errno
 import os
+import shutil
 import tempfile
-import uuid
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -36,21 +36,16 @@ def check_writable(folder: Path) -> None:
         probe.write(b"?")
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Replace ``path`` in one step, so that no reader ever sees half a file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_together(folder: Path, files: Mapping[str, bytes], stale: Iterable[str] = ()) -> None:
+def write_together(
+    folder: Path,
+    files: Mapping[str, bytes],
+    stale: Iterable[str] = (),
+    renamed: Mapping[str, str] = {},
+) -> None:
     """Write all of ``files`` and remove the ``stale`` ones or, on any error, change nothing.
 
-    Everything is written out first. After that only renames remain, which can be undone.
+    Everything is written out first. After that only renames remain, which can be undone. The
+    ``renamed`` files move out of the way first, and a new file keeps the old one's permissions.
     """
     folder.mkdir(parents=True, exist_ok=True)
     with (
@@ -67,6 +62,10 @@ def write_together(folder: Path, files: Mapping[str, bytes], stale: Iterable[str
             if (folder / name).is_dir():
                 raise IsADirectoryError(errno.EISDIR, "A folder is in the way", str(folder / name))
             Path(staging, f"new{number}").write_bytes(content)
+            if (folder / name).exists():
+                shutil.copymode(folder / name, Path(staging, f"new{number}"))
+        for name, new_name in renamed.items():
+            move(folder / name, folder / new_name)
         for number, name in enumerate([*files, *stale]):
             if (folder / name).is_file():
                 move(folder / name, Path(staging, f"old{number}"))

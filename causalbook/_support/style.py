@@ -7,16 +7,8 @@ from typing import Any
 from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, made for readers without full colour vision.
-BLUE, ORANGE, GREEN, PURPLE, SKY, YELLOW = (
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#CC79A7",
-    "#56B4E9",
-    "#E69F00",
-)
-GREY = "#666666"
-_COLOURS = (BLUE, ORANGE, GREEN, PURPLE, "black", YELLOW, SKY, GREY)
+BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#666666"
+_COLOURS = (BLUE, ORANGE, GREEN, "#CC79A7", "black", "#E69F00", "#56B4E9", GREY)
 _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "os^DvP*X"
 WIDTH = 7.5

@@ -5,7 +5,10 @@ from enum import IntEnum, unique
 
 @unique
 class Substream(IntEnum):
-    """There is no 0: NumPy pads a seed with zeros, so ``[seed, 0]`` is the world's own stream."""
+    """There is no 0: NumPy pads a seed with zeros, so ``[seed, 0]`` is the world's own stream.
+
+    Stored models name this class and these numbers, in the seeds of their generators.
+    """
 
     SEARCH = 1
     SHUFFLE = 2
@@ -19,4 +22,4 @@ class Substream(IntEnum):
     TEST_LOGS = 10
     FURTHER_CUES = 11
     RANDOM_FEATURES = 12
-    PILES = 13
+    RANDOM_FOLDS = 13

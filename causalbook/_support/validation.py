@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.utils import validation
 
@@ -19,3 +20,12 @@ def validate_data(estimator: Any, X: Any, y: Any = "no_validation", **options: A
 def _holds_numbers(column: pd.Series) -> bool:
     cells = column.dropna().astype(object)
     return bool(pd.to_numeric(cells, errors="coerce").notna().all())
+
+
+def one_a_row(name: str, values: Any, rows: int) -> pd.Series:
+    """Labels, such as environments, of which each row of X must have one."""
+    if np.shape(values) != (rows,):
+        raise ValueError(f"{name} must hold one value for each of the {rows} rows of X.")
+    if (labels := pd.Series(values)).isna().any():
+        raise ValueError(f"{name} holds a missing value.")
+    return labels

@@ -11,10 +11,12 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import Any, NamedTuple
 
 import pandas as pd
+import psutil
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from threadpoolctl import threadpool_limits
 
-from causalbook._support.cache import Job, Result, code_digest, function_of
+from causalbook._support.cache import Job, Result, code_of, function_of
+from causalbook._support.fingerprint import last_edit
 
 CONNECT_SECONDS = 5
 NO_WORKER_SECONDS = 30
@@ -51,7 +53,7 @@ def _one_thread() -> Iterator[None]:
 
 
 def _work(index: int, call: Call) -> tuple[int, Result]:
-    if call.digest and code_digest(call.job) != call.digest:
+    if call.digest and getattr(code_of(call.job, as_saved=False), "digest", None) != call.digest:
         raise RuntimeError(f"A worker has another version of {call.name}. Restart the workers.")
     started = time.perf_counter()
     try:
@@ -70,7 +72,7 @@ def _lost(calls: Sequence[Call]) -> str:
     return f"A worker died while running {names}. It may have run out of memory."
 
 
-def _end_with(parent: int) -> None:
+def _end_with(parent: int, edited: float) -> None:
     """Stop this worker when its parent is gone. A killed parent cannot say so itself."""
 
     def watch() -> None:
@@ -82,10 +84,18 @@ def _end_with(parent: int) -> None:
 
 
 def on_processes(calls: Sequence[Call], n_jobs: int) -> Iterator[tuple[int, Result]]:
-    """Yield each call's index and result as it finishes."""
-    unfinished = dict(enumerate(calls))
-    with parallel_config("loky", n_jobs=n_jobs, initializer=_end_with, initargs=(os.getpid(),)):
-        parallel = Parallel(return_as="generator_unordered", batch_size=1)
+    """Yield each call's index and result as it finishes. The code runs as it is saved.
+
+    A process may hold older code than a file that was saved after it started. Then even one job at
+    a time goes to a worker, and joblib starts new workers, since their ``initargs`` differ.
+    """
+    unfinished, edited = dict(enumerate(calls)), last_edit()
+    edited *= edited > psutil.Process().create_time()
+    is_moved_out = edited and effective_n_jobs(n_jobs) == 1
+    start = {"initializer": _end_with, "initargs": (os.getpid(), edited)}
+    with parallel_config("loky", n_jobs=2 if is_moved_out else n_jobs, **start):
+        at_once = 1 if is_moved_out else "2*n_jobs"
+        parallel = Parallel(return_as="generator_unordered", batch_size=1, pre_dispatch=at_once)
         try:
             for index, result in parallel(delayed(_work)(*each) for each in enumerate(calls)):
                 del unfinished[index]
@@ -110,31 +120,33 @@ def connect(scheduler: str) -> Any:
 
 
 def on_cluster(calls: Sequence[Call], scheduler: str) -> Iterator[tuple[int, Result]]:
-    """The same on a cluster. A lost worker's call is tried again, as often as Dask allows."""
+    """The same on a cluster. All calls are submitted at once, so that an adaptive one can grow.
+
+    joblib's Dask backend and ``as_completed`` would wait for ever once the last worker is gone.
+    """
     with connect(scheduler) as client:
         from distributed import KilledWorker, wait
 
-        waiting = list(enumerate(calls))[::-1]
-        running: dict[Any, Call] = {}
-        last_seen = time.monotonic()
-        while waiting or running:
-            if threads := sum(client.nthreads().values()):
-                last_seen = time.monotonic()
-            elif time.monotonic() - last_seen > NO_WORKER_SECONDS:
-                cause = _lost(list(running.values())) if running else "Start `dask worker`."
-                raise RuntimeError(f"The cluster at {scheduler!r} has no workers. {cause}")
-            # Dask blames a death on every call that the worker held, so none may hold a queue.
-            while waiting and len(running) < threads:
-                index, call = waiting.pop()
-                running[client.submit(_work, index, call, pure=False)] = call
-            if not running:
-                time.sleep(_POLL_SECONDS)
-                continue
-            with contextlib.suppress(TimeoutError), client.as_current():
-                wait(list(running), _POLL_SECONDS, "FIRST_COMPLETED")
-            for future in [future for future in running if future.done()]:
-                try:
-                    yield future.result()
-                except KilledWorker as error:
-                    raise RuntimeError(_lost([running[future]])) from error
-                del running[future]
+        batches, last_seen = [list(range(len(calls)))], time.monotonic()
+        for batch in batches:
+            running = {client.submit(_work, k, calls[k], pure=False, priority=-k): k for k in batch}
+            while running:
+                if client.nthreads():
+                    last_seen = time.monotonic()
+                elif time.monotonic() - last_seen > NO_WORKER_SECONDS:
+                    first = calls[min(running.values())]
+                    raise RuntimeError(
+                        f"The cluster at {scheduler!r} has no workers for {first}. "
+                        "Start `dask worker`; any that have died may have run out of memory."
+                    )
+                with contextlib.suppress(TimeoutError), client.as_current():
+                    wait(list(running), _POLL_SECONDS, "FIRST_COMPLETED")
+                for future in [future for future in running if future.done()]:
+                    index = running.pop(future)
+                    try:
+                        yield future.result()
+                    except KilledWorker as error:
+                        if len(batch) == 1:
+                            raise RuntimeError(_lost([calls[index]])) from error
+                        # Dask blames every call that the worker held, so each is tried alone.
+                        batches.append([index])

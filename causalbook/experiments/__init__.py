@@ -1,1 +1,1 @@
-"""One module for each figure, table or benchmark: settings in, a tidy DataFrame out."""
+"""What the chapters call, a module for each table or figure: settings in, a tidy DataFrame out."""

@@ -1,18 +1,27 @@
 """Every method on every cue, and the places where they stop working."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import product
 from typing import Any
 
 import pandas as pd
 
-from causalbook.experiments import cue_network_runs, cue_runs, pwb_runs
-from causalbook.experiments.cases import method_cases
+from causalbook.experiments._jobs import readouts
+from causalbook.experiments._jobs.networks import on_stream
+from causalbook.experiments._jobs.searches import search
+from causalbook.experiments.time_environments import METHODS, RECIPE
 from causalbook.names import readable
-from causalbook.runs import Case, Runner, grid
+from causalbook.runs import Case, Runner, grid, method_cases
 from causalbook.worlds.linear_tests import PROBLEMS
 
 _DATA = {"mnist": "mnist", "sample": "mnist", "fashion": "fashion_mnist"}
 _COLUMNS = ["data", "cue", "method", "seed", "seen", "unseen", "steps", "converged", "start_unseen"]
+# As in the chapter on time as the environment, where they were tuned on colour.
+_NETWORKS: dict[str, dict[str, Any]] = {
+    "erm": RECIPE | {"estimator": "ERM", "environments": "none", "penalty_steps": 0},
+    "vrex_time": RECIPE | METHODS["vrex"] | {"environments": "time"},
+}
 
 
 def cue_table(
@@ -27,6 +36,7 @@ def cue_table(
     steps: int,
     features: int,
     rounds: int,
+    device: str = "cpu",
     **world: Any,
 ) -> pd.DataFrame:
     """A row for each data set, cue, method and seed. ``world``: latent, switch and noise.
@@ -35,29 +45,23 @@ def cue_table(
     """
     searches: list[Case] = []
     networks: list[Case] = []
-    readouts: list[Case] = []
-    for case in grid(source=sources, cue=cues):
-        source, cue = case.values()
-        label, shared = {"data": _DATA[source], "cue": cue}, {"source": source, **world}
-        stream = shared | {"steps": steps, "features": features, "readout": {}}
-        networks += [
-            (label | {"seed": seed}, shared | {"seed": seed, "cue": cue, "steps": steps})
-            for seed in network_seeds
-        ]
-        painted = {"stable_readout": {"cues": [cue]}, "no_cue": {"cues": []}}
-        readouts += [({**label, **a}, b) for a, b in method_cases(painted, seeds, **stream)]
+    linear: list[Case] = []
+    for source, cue in product(sources, cues):
+        cases = partial(method_cases, label={"data": _DATA[source], "cue": cue})
+        shared = {"source": source, **world}
+        networks += cases(_NETWORKS, network_seeds, cue=cue, steps=steps, device=device, **shared)
+        painted: dict = {"stable_readout": {"cues": [cue]}, "no_cue": {"cues": []}}
+        linear += cases(painted, seeds, steps=steps, features=features, **shared)
         if source == sources[0]:
             # Colour is the default, and leaving it unsaid shares the earlier chapters' runs.
-            shared |= {"rounds": rounds, "recipe": {}} | ({} if cue == "colour" else {"cue": cue})
-            online = method_cases({"pwb": {"evaluator": "blocks"}}, search_seeds, **shared)
-            star = method_cases({"pwb_star": {"evaluator": "oracle_wide"}}, oracle_seeds, **shared)
-            searches += [({**label, **a}, b) for a, b in online + star]
-    courses, *rest = runner.run_together(
-        (pwb_runs.search, searches),
-        (cue_network_runs.baselines, networks),
-        (cue_runs.on_images, readouts),
+            shared |= {"rounds": rounds} | ({} if cue == "colour" else {"cue": cue})
+            searches += cases({"pwb": {"evaluator": "blocks"}}, search_seeds, **shared)
+            searches += cases({"pwb_star": {"evaluator": "oracle_wide"}}, oracle_seeds, **shared)
+    searched, trained, fitted = runner.run_together(
+        (search, searches), (on_stream, networks), (readouts.on_images, linear)
     )
-    return pd.concat([*rest, courses[courses.final]], ignore_index=True)[_COLUMNS]
+    parts = [trained.assign(steps=steps), fitted, searched[searched.final]]
+    return pd.concat(parts, ignore_index=True)[_COLUMNS]
 
 
 def by_cue(table: pd.DataFrame) -> pd.DataFrame:
@@ -75,38 +79,33 @@ def budgets(table: pd.DataFrame) -> str:
 
 
 def ingredients(
-    runner: Runner,
-    seeds: Sequence[int],
-    few_seeds: Sequence[int],
-    latent: Sequence[float],
-    **stream: Any,
+    runner: Runner, seeds: Sequence[int], few_seeds: Sequence[int], **stream: Any
 ) -> pd.DataFrame:
     """The readout on one to three cues, with and without its balancing, and its two controls.
 
-    ``stream``: source, steps, features, switch and noise.
+    ``stream``: source, latent, steps, features, switch and noise.
     """
-    two, three, unbalanced = ["colour", "mark"], ["colour", "mark", "stripes"], {"balance": False}
+    two, three = ["colour", "mark"], ["colour", "mark", "stripes"]
     settings: dict[str, dict[str, Any]] = {
         "three cues": {"cues": three},
         "two cues": {"cues": two},
-        "two cues, not balanced": {"cues": two, "readout": unbalanced},
+        "two cues, not balanced": {"cues": two, "balance": False},
         "colour": {},
-        "colour, not balanced": {"readout": unbalanced},
+        "colour, not balanced": {"balance": False},
         "colour, steady latent": {"latent": [0.85]},
         "colour, shuffled": {"shuffled": True},
     }
-    stream |= {"cues": ["colour"], "latent": latent, "readout": {}}
     cases = []
     for name, own in settings.items():
         is_aside = "not balanced" in name or name == "three cues"
         cases += method_cases({name: own}, few_seeds if is_aside else seeds, **stream)
-    return runner.run_labelled(cue_runs.on_images, cases)
+    return runner.run_labelled(readouts.on_images, cases)
 
 
 def stream_length(runner: Runner, seeds: Sequence[int], steps: int, **stream: Any) -> pd.DataFrame:
     """The readout on colour, with ever less of the stream."""
     cases = grid(steps=[max(1000, steps // part) for part in (1, 4, 12, 30, 100)], seed=seeds)
-    table = runner.run(cue_runs.on_images, cases, cues=["colour"], readout={}, **stream)
+    table = runner.run(readouts.on_images, cases, **stream)
     return table.assign(method="stable_readout")
 
 
@@ -122,13 +121,13 @@ def switch_and_swing(runner: Runner, seeds: Sequence[int], steps: int) -> pd.Dat
         latent = [0.85 - case["swing"] / 2, 0.85 + case["swing"] / 2]
         settings = {name: case[name] for name in ("method", "switch", "seed")}
         cases.append((case, settings | {"latent": latent, "steps": steps}))
-    return runner.run_labelled(cue_runs.on_one_hot, cases)
+    return runner.run_labelled(readouts.on_one_hot, cases)
 
 
 def steady_streams(runner: Runner, seed: int, runs: int) -> pd.DataFrame:
     """How often a direction is removed from the one-hot world when its latent never moves."""
     cases = grid(steps=[10_000, 100_000], seed=range(seed, seed + runs))
-    table = runner.run(cue_runs.on_one_hot, cases, method="stable_readout", latent=[0.85])
+    table = runner.run(readouts.on_one_hot, cases, method="stable_readout", latent=[0.85])
     rates = 100 * (table.removed > 0).groupby(table.steps).mean()
     return rates.rename("percent").reset_index().assign(runs=runs)
 
@@ -136,10 +135,10 @@ def steady_streams(runner: Runner, seed: int, runs: int) -> pd.DataFrame:
 def sound_drift(runner: Runner, seeds: Sequence[int], steps: int) -> pd.DataFrame:
     """The readout when it is the digit's own tie to the label that drifts."""
     cases = grid(swing=[0.0, 0.01, 0.02, 0.05, 0.1], seed=seeds)
-    return runner.run(cue_runs.sound_drift, cases, steps=steps)
+    return runner.run(readouts.sound_drift, cases, steps=steps)
 
 
 def linear_tests(runner: Runner, seeds: Sequence[int]) -> pd.DataFrame:
     """Aubin et al.'s four classification problems, with 3 environments and with 6."""
     cases = grid(problem=PROBLEMS, environments=[3, 6], seed=seeds)
-    return runner.run(cue_runs.linear_test, cases)
+    return runner.run(readouts.linear_test, cases)

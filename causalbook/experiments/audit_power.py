@@ -4,55 +4,16 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from causalbook.experiments._detectors import adwin
+from causalbook.experiments._jobs.audits import on_simulated
 from causalbook.runs import Runner, grid
-from causalbook.stability.auditing import audit
-from causalbook.stability.selector import StableFeatureSelector
-from causalbook.worlds.tables import CHANGE, NO_CHANGE, simulate
-
-_BATCH = 10
-
-
-def batches(seed: int, runs: int) -> list[list[int]]:
-    """The seeds of ``runs`` runs, in lists long enough to be worth a job each."""
-    return [list(range(s, min(s + _BATCH, seed + runs))) for s in range(seed, seed + runs, _BATCH)]
-
-
-def _accused(table: pd.DataFrame, detectors: Sequence[str]) -> dict[str, list]:
-    accused = {}
-    if {"audit", "raw_v"} & set(detectors):
-        report = audit(table)
-        shares = report.table.v_share.sort_values(ascending=False)
-        # The paper's gates close on every feature whose v is above the mean.
-        accused = {"audit": report.unstable, "raw_v": shares.index[shares > shares.mean()].tolist()}
-    if "adwin" in detectors:
-        accused["adwin"] = adwin(table.drop(columns="y"), table.y)
-    if "selector" in detectors:
-        X = pd.get_dummies(table.drop(columns="y"))
-        dropped = X.columns[~StableFeatureSelector().fit(X, table.y).get_support()]
-        accused["selector"] = dropped.tolist()
-    return {name: accused[name] for name in detectors}
-
-
-def run(scenario: str, rows: int, seeds: Sequence[int], detectors: Sequence[str]) -> pd.DataFrame:
-    """Whether each detector accused any column, ``x0`` first, and ``x0`` alone."""
-    records = [
-        (seed, detector, bool(names), names[:1] == ["x0"], names == ["x0"])
-        for seed in seeds
-        for detector, names in _accused(simulate(scenario, rows, seed), detectors).items()
-    ]
-    return pd.DataFrame(records, columns=["seed", "detector", "any", "first", "alone"])
+from causalbook.worlds.tables import CHANGE, NO_CHANGE
 
 
 def _rates(
     runner: Runner, cases: list[dict], seed: int, runs: int, detectors: Sequence[str]
 ) -> pd.DataFrame:
-    jobs = [
-        (case, case | {"seeds": batch, "detectors": detectors})
-        for batch in batches(seed, runs)
-        for case in cases
-    ]
-    table = runner.run_labelled(run, jobs)
+    seeded = [case | {"seed": each} for each in range(seed, seed + runs) for case in cases]
+    table = runner.run(on_simulated, seeded, detectors=detectors)
     groups = table.groupby(["scenario", "rows", "detector"], sort=False)
     return (100 * groups[["any", "first", "alone"]].mean()).assign(runs=runs).reset_index()
 

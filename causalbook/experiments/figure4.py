@@ -4,36 +4,16 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from causalbook.experiments.linear_runs import train_online, train_oracle
+from causalbook.experiments._jobs.linear import shares
 from causalbook.runs import Runner, grid
-from causalbook.worlds.mdp import NOISE
-
-BUFFER = 500_000
-
-
-def shares(
-    seed: int, metric: str, latent: Sequence[float], steps: int, **learner: float
-) -> pd.DataFrame:
-    """One metric for the twelve features, scaled to sum to one."""
-    if metric == "irm_gradient":
-        settings = {"penalty": 0, "l1": 0, "steps": 20_000, "noise": learner.get("noise", NOISE)}
-        converged = train_oracle(seed, latent, min(steps, 10**6), **settings)
-        size = abs(converged.penalty_gradient_)
-    else:
-        size = train_online(
-            seed, latent, steps, BUFFER if metric == "v_iid" else None, **learner
-        ).v_
-    return pd.DataFrame({"feature": range(12), "share": size / size.sum()})
 
 
 def figure4(runner: Runner, seeds: Sequence[int], **settings: object) -> pd.DataFrame:
-    """A row for each seed, metric and feature. ``settings`` go to :func:`shares`."""
+    """A row for each seed, metric and feature. ``settings``: the stream's and the learner's."""
     return runner.run(shares, grid(seed=seeds, metric=["v", "v_iid", "irm_gradient"]), **settings)
 
 
-def ablation(
-    runner: Runner, seeds: Sequence[int], latent: Sequence[float], steps: int, **chances: float
-) -> pd.DataFrame:
+def ablation(runner: Runner, seeds: Sequence[int], **stream: object) -> pd.DataFrame:
     """The same with α and β exchanged, and with a learning rate too small to track the latent."""
     changes = {
         "α = 0.999, β = 0.9999": {"alpha": 0.999, "beta": 0.9999},
@@ -41,7 +21,7 @@ def ablation(
         "learning rate 1e-5": {"learning_rate": 1e-5},
     }
     cases = [
-        (case | {"setting": name}, {"latent": latent, "steps": steps, **chances, **case, **change})
+        (case | {"setting": name}, stream | case | change)
         for name, change in changes.items()
         for case in grid(seed=seeds, metric=["v", "v_iid"])
     ]

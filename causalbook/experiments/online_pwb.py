@@ -1,4 +1,7 @@
-"""PwB on one pass of the stream: its controls, its evaluators and the paper's closing ideas."""
+"""PwB on one pass of the stream: its controls, its evaluators and the paper's closing ideas.
+
+``stream`` stands for the images' source, latent, switch and noise, and the search's rounds.
+"""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -7,8 +10,7 @@ from typing import Any
 import pandas as pd
 from scipy.stats import pearsonr
 
-from causalbook.experiments import pwb_runs
-from causalbook.experiments.table3 import searches
+from causalbook.experiments._jobs import searches
 from causalbook.pwb import PRINTED, PRUNING
 from causalbook.runs import Runner
 
@@ -34,71 +36,29 @@ _IDEAS: dict[str, dict[str, Any]] = {
 }
 
 
-def online_pwb(
-    runner: Runner,
-    seeds: Sequence[int],
-    source: str,
-    latent: Sequence[float],
-    rounds: int,
-    methods: Sequence[str] = tuple(METHODS),
-    **chances: float,
-) -> pd.DataFrame:
+def online_pwb(runner: Runner, seeds: Sequence[int], **stream: Any) -> pd.DataFrame:
     """The working form, its two controls, and Algorithm 3 with the paper's own evaluator."""
-    chosen = {name: METHODS[name] for name in methods}
-    return searches(
-        runner,
-        seeds,
-        chosen,
-        source=source,
-        latent=latent,
-        rounds=rounds,
-        evaluator="blocks",
-        **chances,
-    )
+    return runner.run_methods(searches.search, METHODS, seeds, evaluator="blocks", **stream)
 
 
-def with_papers_v(
-    runner: Runner,
-    seeds: Sequence[int],
-    source: str,
-    latent: Sequence[float],
-    rounds: int,
-    **chances: float,
-) -> pd.DataFrame:
+def with_papers_v(runner: Runner, seeds: Sequence[int], **stream: Any) -> pd.DataFrame:
     """The pruning search, judged by the paper's own online v in place of ours, and its control."""
     methods = {"pwb_papers_v": _PAPERS_V, "pwb_papers_v_control": _PAPERS_V | {"latent": [0.85]}}
-    return searches(runner, seeds, methods, source=source, latent=latent, rounds=rounds, **chances)
+    return runner.run_methods(searches.search, methods, seeds, **stream)
 
 
-def ideas(
-    runner: Runner,
-    seeds: Sequence[int],
-    source: str,
-    latent: Sequence[float],
-    rounds: int,
-    **chances: float,
-) -> pd.DataFrame:
+def ideas(runner: Runner, seeds: Sequence[int], **stream: Any) -> pd.DataFrame:
     """By layer: each closing idea alone, the pruning recipe, and that with the paper's v."""
-    methods: dict[str, dict[str, Any]] = {
-        name: {"recipe": {"rule": "by_layer"} | change} for name, change in _IDEAS.items()
-    }
+    methods: dict = {name: {"recipe": {"rule": "by_layer"} | idea} for name, idea in _IDEAS.items()}
     methods["pruning"] = {"recipe": asdict(PRUNING)}
-    methods["pruning, tracking evaluator"] = _PAPERS_V | {"rounds": max(1, rounds // 2)}
-    stream = {"source": source, "latent": latent, "rounds": rounds, **chances}
-    return searches(runner, seeds, methods, evaluator="blocks", **stream).drop(columns="converged")
+    methods["pruning, tracking evaluator"] = _PAPERS_V | {"rounds": max(1, stream["rounds"] // 2)}
+    table = runner.run_methods(searches.search, methods, seeds, evaluator="blocks", **stream)
+    return table.drop(columns="converged")
 
 
-def agreement(
-    runner: Runner,
-    seed: int,
-    source: str,
-    latent: Sequence[float],
-    perturbations: int,
-    **chances: float,
-) -> pd.DataFrame:
+def agreement(runner: Runner, seed: int, perturbations: int, **stream: Any) -> pd.DataFrame:
     """Offline against online measurements, a row for each form, quantity and perturbation."""
-    fixed = {"source": source, "latent": latent, "perturbations": perturbations, **chances}
-    scores = runner.run(pwb_runs.agreement, [{"seed": seed}], **fixed)
+    scores = runner.run(searches.agreement, [{"seed": seed}], perturbations=perturbations, **stream)
     wide = scores.pivot(index="perturbation", columns="evaluator", values=["v", "loss"])
     return pd.concat(
         wide[quantity][list(pair)]
@@ -114,8 +74,5 @@ def correlations(points: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for (form, quantity), part in points.groupby(["form", "quantity"], sort=False):
         result = pearsonr(part.offline, part.online)
-        low, high = result.confidence_interval()
-        rows.append(
-            {"form": form, "quantity": quantity, "r": result.statistic, "low": low, "high": high}
-        )
-    return pd.DataFrame(rows)
+        rows.append((form, quantity, result.statistic, *result.confidence_interval()))
+    return pd.DataFrame(rows, columns=["form", "quantity", "r", "low", "high"])

@@ -15,7 +15,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.linear_model import RidgeClassifier, SGDClassifier
 from threadpoolctl import threadpool_limits
 
-from causalbook.experiments import linear_runs, pwb_runs
+from causalbook.experiments._jobs import linear, searches
 from causalbook.readout import StableReadout
 from causalbook.runs import Runner, grid
 from causalbook.selection import OnlineLearner
@@ -123,7 +123,7 @@ def workers() -> pd.DataFrame:
     """An uncached grid of 12 learners on two workers and on one, the workers already started."""
 
     def job(seed: int, steps: int) -> pd.DataFrame:  # local, so it is never cached
-        return linear_runs.online(seed, ONE_HOT_LATENT, steps=steps)
+        return linear.online(seed, ONE_HOT_LATENT, steps=steps)
 
     times = {}
     for count in (1, 2):
@@ -140,7 +140,7 @@ def _measure(task: str, size: int, source: str) -> tuple[float, float]:
             work: Callable[[], Any] = partial(audit, simulate("abrupt", size, width=50))
         else:
             evaluator = {"PwB*": "oracle_wide", "online PwB": "blocks"}[task]
-            work = partial(pwb_runs.search, 0, source, IMAGE_LATENT, size, evaluator, {})
+            work = partial(searches.search, 0, source, size, evaluator)
         spent = seconds(work)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # bytes on macOS, KiB on Linux
     return spent, peak * (1 if sys.platform == "darwin" else 1024) / 1e9

@@ -6,13 +6,13 @@ import torch
 from sklearn.linear_model import Ridge
 from torch import nn
 
-from causalbook.experiments.pwb_runs import make_evaluator
+from causalbook.experiments._jobs.searches import make_evaluator
 from causalbook.experiments.speed import ratios, seconds
 from causalbook.experiments.zeng_table1 import IRM_SAMPLED, RECIPE
 from causalbook.invariance import IRM, penalties
 from causalbook.pwb import PRUNING, Search
 from causalbook.worlds.colored_mnist import ColoredMNIST
-from causalbook.worlds.mdp import IMAGE_LATENT, ColoredMDP
+from causalbook.worlds.cues import CuedWorld
 from causalbook.worlds.mnist import load_digits
 
 _PUBLISHED_IRM_STEPS, _PUBLISHED_IRM_WIDTH = 501, 390
@@ -21,7 +21,7 @@ _PUBLISHED_IRM_STEPS, _PUBLISHED_IRM_WIDTH = 501, 390
 def proposal(source: str, rounds: int) -> pd.DataFrame:
     """A PwB* proposal against a forward pass and ridge fits, which must give the same scores."""
     train, _ = load_digits(source)
-    evaluator = make_evaluator("oracle", ColoredMDP(IMAGE_LATENT), train)
+    evaluator = make_evaluator("oracle", CuedWorld(train))
     search = Search(evaluator, train.coloured.shape, PRUNING)
     network, windows = search.network, evaluator.draw()
     images = torch.tensor(np.concatenate([x.to_array() for x, _ in windows])).float()
@@ -38,13 +38,13 @@ def proposal(source: str, rounds: int) -> pd.DataFrame:
 
     np.testing.assert_allclose(evaluator.score(network, windows)[:2], plain(), rtol=1e-6)
     peer = {"torch with Ridge": seconds(plain, 2)}
-    course: list = []
-    spent = seconds(lambda: course.extend(search.rounds(rounds)))
+    progress: list = []
+    spent = seconds(lambda: progress.extend(search.rounds(rounds)))
     one_score = seconds(lambda: evaluator.score(network, windows), 3)
     return pd.concat(
         [
             ratios("PwB* conv proposal", one_score, peer),
-            ratios("PwB* proposal, on average", spent / course[-1].proposals, peer),
+            ratios("PwB* proposal, on average", spent / progress[-1].proposals, peer),
         ]
     )
 

@@ -5,9 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from causalbook.experiments.cases import method_cases
-from causalbook.experiments.linear_runs import online, oracle
-from causalbook.runs import Runner, grid
+from causalbook.experiments._jobs.linear import online, oracle
+from causalbook.runs import Runner, grid, method_cases
 from causalbook.worlds.mdp import NOISE
 
 RELEASED_GATING_STEPS = 10_000
@@ -46,13 +45,10 @@ def table1(
     return pd.concat(tables, ignore_index=True)[_COLUMNS]
 
 
-def table2(
-    runner: Runner, seeds: Sequence[int], latent: Sequence[float], steps: int, **chances: float
-) -> pd.DataFrame:
+def table2(runner: Runner, seeds: Sequence[int], **stream: Any) -> pd.DataFrame:
     """Online IRM fed from replay buffers of two sizes."""
     cases = grid(buffer=[100_000, 500_000], seed=seeds)
-    settings = ONLINE_METHODS["online_irm"] | chances
-    table = runner.run(online, cases, latent=latent, steps=steps, **settings)
+    table = runner.run(online, cases, **stream, **ONLINE_METHODS["online_irm"])
     return table[["buffer", *_COLUMNS[1:]]]
 
 

@@ -1,78 +1,66 @@
-"""Table 3 of Javed et al.: PwB* in each of its forms, and Oracle IRM."""
+"""Table 3 of Javed et al., with the grids that tune it (Tables 5 and 6) and its ablations.
+
+``images`` stands for the stream's source, latent, switch and noise.
+"""
 
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from causalbook.experiments import fixed_sample_runs
-from causalbook.experiments.cases import method_cases
-from causalbook.experiments.image_grids import (
-    IRM_EXAMPLES,
-    IRM_RECIPE,
-    TABLE5_AXES,
-    TUNING_SEED,
-    select_irm,
-    table5,
-    table6,
-)
-from causalbook.experiments.image_irm_runs import oracle_irm
-from causalbook.experiments.pwb_ablation import ablation, backtracking
-from causalbook.experiments.pwb_runs import search
-from causalbook.experiments.searches import results, searches
+from causalbook.experiments._jobs.networks import on_stream
+from causalbook.experiments._jobs.searches import EXAMPLES, on_one_sample, search
 from causalbook.pwb import PRINTED, PRUNING
-from causalbook.runs import Case, Runner
+from causalbook.runs import Runner, grid, method_cases
 
-# Downloaded chapters find all of these here.
-__all__ = [
-    "IRM_RECIPE",
-    "TABLE5_AXES",
-    "TUNING_SEED",
-    "ablation",
-    "backtracking",
-    "irm_rows",
-    "pwb_star",
-    "results",
-    "searches",
-    "select_irm",
-    "table3",
-    "table5",
-    "table6",
-]
-
-_WORKING: dict[str, dict[str, Any]] = {
+TUNING_SEED = 1000
+IRM_RECIPE = {"penalty_batch_size": 2000, "penalty_steps": 150, "penalty_learning_rate": 1e-3}
+TABLE5_AXES: dict[str, list[Any]] = {
+    "architecture": ["fc", "conv"],
+    "width": [50, 100, 200],
+    "l2": [1e-2, 1e-3, 1e-4],
+    "penalty_weight": [1e3, 1e4, 1e5, 1e6],
+    "warm_up_steps": [10, 100, 1000],
+}
+_ORACLE_IRM = {
+    "estimator": "IRM",
+    "environments": "oracle_samples",
+    "steps": EXAMPLES,
+    **IRM_RECIPE,
+}
+_PRINTED, _PRUNING, _WITHOUT_V = asdict(PRINTED), asdict(PRUNING), {"use_v": False}
+_ON_FRESH_SAMPLES: dict[str, dict[str, Any]] = {
     "pwb_star": {},
     "pwb_star_control": {"latent": [0.85, 0.85]},
-}
-_WITHOUT_V = {"use_v": False}
-_RECIPES: dict[str, dict[str, Any]] = {
     "pwb_star_no_v": {"recipe": _WITHOUT_V},
-    "pwb_star_pruning": {"evaluator": "oracle", "recipe": asdict(PRUNING)},
-    "pwb_star_pruning_no_v": {"evaluator": "oracle", "recipe": asdict(PRUNING) | _WITHOUT_V},
+    "pwb_star_pruning": {"evaluator": "oracle", "recipe": _PRUNING},
+    "pwb_star_pruning_no_v": {"evaluator": "oracle", "recipe": _PRUNING | _WITHOUT_V},
+}
+# Each step keeps the changes before it.
+_DEPARTURES: dict[str, dict[str, Any]] = {
+    "+ v in prediction space": {},
+    "+ local conv moves": {"local_conv_moves": True},
+    "+ a move for every feature": {"feature_moves": True},
+    "+ stop at v's noise": {"stop_at_noise": True},
+    "+ parsimony": {"parsimony": 4.0},
+    "+ margin": {"margin": 1.0},
+    "+ restarts": {"patience": 25},
+}
+_READINGS = {
+    "printed, section 4.1": "either",
+    "printed, Algorithm 3": "alternate",
+    "printed, weighted sum": "weighted",
+    "printed, no backtracking": "always",
 }
 
 
-def pwb_star(
-    runner: Runner, seeds: Sequence[int], source: str, latent: Sequence[float], rounds: int
-) -> pd.DataFrame:
-    """PwB* working, its control, and section 4.3. Downloaded chapters call this, not ours."""
-    printed = {"evaluator": "oracle_printed", "recipe": asdict(PRINTED)}
-    methods = _WORKING | {"pwb_star_printed": printed}
-    return searches(
-        runner, seeds, methods, source=source, latent=latent, rounds=rounds, evaluator="oracle_wide"
+def results(trajectories: pd.DataFrame) -> pd.DataFrame:
+    """Where each search ended."""
+    return trajectories.loc[trajectories.final, ["method", "seed", "seen", "unseen"]].reset_index(
+        drop=True
     )
-
-
-def _irm_cases(seeds: Sequence[int], tuning: pd.DataFrame, **images: Any) -> list[Case]:
-    return method_cases(select_irm(tuning), seeds, examples=IRM_EXAMPLES, **images, **IRM_RECIPE)
-
-
-def irm_rows(
-    runner: Runner, seeds: Sequence[int], source: str, latent: Sequence[float], tuning: pd.DataFrame
-) -> pd.DataFrame:
-    """The two selected settings of Oracle IRM. Downloaded chapters call this, not ours."""
-    return runner.run_labelled(oracle_irm, _irm_cases(seeds, tuning, source=source, latent=latent))
 
 
 def table3(
@@ -84,27 +72,81 @@ def table3(
     proposals: int,
     printed_seeds: Sequence[int],
     released_seeds: Sequence[int],
+    device: str = "cpu",
     **images: Any,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The whole table, and its searches' courses. ``images``: source, latent, switch and noise.
+    """The whole table, and its searches' trajectories.
 
     The authors' two forms make ``proposals`` on a fixed sample, and ours search for ``rounds``.
     """
-    on_one_sample = []
-    for name, form, own_seeds, budget in [
-        ("pwb_star_printed", "printed", printed_seeds, proposals),
-        ("pwb_star_released", "released", released_seeds, proposals),
-        ("pwb_star_equal_data", "working", seeds, rounds),
-        ("pwb_star_pruning_equal_data", "pruning", seeds, rounds),
+    fixed = []
+    for name, recipe, own_seeds, budget in [
+        ("pwb_star_printed", _PRINTED, printed_seeds, proposals),
+        ("pwb_star_released", None, released_seeds, proposals),
+        ("pwb_star_equal_data", {}, seeds, rounds),
+        ("pwb_star_pruning_equal_data", _PRUNING, seeds, rounds),
     ]:
-        on_one_sample += method_cases({name: {"form": form}}, own_seeds, rounds=budget, **images)
-    fresh = method_cases(
-        _WORKING | _RECIPES, seeds, evaluator="oracle_wide", recipe={}, rounds=rounds, **images
-    )
+        fixed += method_cases({name: {"recipe": recipe}}, own_seeds, rounds=budget, **images)
+    fresh = method_cases(_ON_FRESH_SAMPLES, seeds, evaluator="oracle_wide", rounds=rounds, **images)
+    networks = method_cases(select_irm(tuning), seeds, device=device, **_ORACLE_IRM, **images)
     *parts, irm = runner.run_together(
-        (fixed_sample_runs.search, on_one_sample),
-        (search, fresh),
-        (oracle_irm, _irm_cases(seeds, tuning, **images)),
+        (on_one_sample, fixed), (search, fresh), (on_stream, networks)
     )
-    courses = pd.concat(parts, ignore_index=True)
-    return pd.concat([irm, results(courses)], ignore_index=True), courses
+    trajectories = pd.concat(parts, ignore_index=True)
+    return pd.concat([irm, results(trajectories)], ignore_index=True), trajectories
+
+
+def table5(runner: Runner, configurations: int, device: str = "cpu", **images: Any) -> pd.DataFrame:
+    """Oracle IRM on the tuning seed, for the first ``configurations`` of a shuffled Table 5."""
+    everything = grid(**TABLE5_AXES, seed=[TUNING_SEED])
+    drawn = np.random.default_rng(0).permutation(len(everything))[:configurations]
+    return runner.run(
+        on_stream, [everything[i] for i in drawn], device=device, **_ORACLE_IRM, **images
+    )
+
+
+def table6(runner: Runner, rounds: int, configurations: int, **images: Any) -> pd.DataFrame:
+    """Pruning PwB* for the first ``configurations`` of Table 6's nine, on the tuning seed."""
+    fixed, cases = {"seed": TUNING_SEED, "rounds": rounds, "evaluator": "oracle", **images}, []
+    for case in grid(n_features=[50, 100, 200], ridge=[1e-2, 1e-3, 1e-4])[:configurations]:
+        recipe = _PRUNING | {"n_features": case["n_features"]}
+        cases.append((case, fixed | {"ridge": case["ridge"], "recipe": recipe}))
+    table = runner.run_labelled(search, cases)
+    return table.query("final")[["n_features", "ridge", "seen", "unseen"]]
+
+
+def select_irm(tuning: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    """The paper's two rules, both test-tuned.
+
+    v1 has the best unseen accuracy among settings whose two accuracies lie within 2 points (or,
+    failing that, closest together). v2 has the best mean of the two.
+    """
+    gap = (tuning.seen - tuning.unseen).abs()
+    rows = {
+        "oracle_irm_v1": tuning[gap <= max(2, gap.min())].unseen.idxmax(),
+        "oracle_irm_v2": (tuning.seen + tuning.unseen).idxmax(),
+    }
+    settings = tuning[list(TABLE5_AXES)].astype({"penalty_weight": float}).to_dict("index")
+    return {name: settings[row] for name, row in rows.items()}
+
+
+def ablation(runner: Runner, seeds: Sequence[int], rounds: int, **images: Any) -> pd.DataFrame:
+    """From the printed form to the pruning recipe, then the paper's other acceptance rules."""
+    recipe = _PRINTED
+    methods: dict[str, dict[str, Any]] = {"printed, section 4.3": {"recipe": recipe}}
+    for name, change in _DEPARTURES.items():
+        recipe = recipe | change
+        methods[name] = {"evaluator": "oracle", "recipe": recipe}
+    methods["+ closing ideas (pruning)"] = {"evaluator": "oracle", "recipe": _PRUNING}
+    methods |= {name: {"recipe": _PRINTED | {"rule": rule}} for name, rule in _READINGS.items()}
+    return runner.run_methods(
+        search, methods, seeds, rounds=rounds, evaluator="oracle_printed", **images
+    )
+
+
+def backtracking(
+    runner: Runner, seeds: Sequence[int], proposals: int, **images: Any
+) -> pd.DataFrame:
+    """The released search, which works, with and without undoing its bad moves."""
+    forms: dict = {"released": {"recipe": None}, "released_no_backtracking": {"backtrack": False}}
+    return results(runner.run_methods(on_one_sample, forms, seeds, rounds=proposals, **images))

@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from causalbook.experiments.linear_runs import online, oracle, over_gate_rates
+from causalbook.experiments._jobs.linear import online, oracle, over_gate_rates
 from causalbook.experiments.table1 import RELEASED_GATING_STEPS
 from causalbook.runs import Runner, grid
 from causalbook.worlds.mdp import NOISE
 
-FAILS_BELOW = 74
+FAILS_BELOW = 74  # a point under the ceiling
 KNOBS = ("learning_rate", "l1", "p")
 
 
@@ -51,12 +51,7 @@ def table4(
 
 
 def wide_sweep(
-    runner: Runner,
-    seed: int,
-    latent: Sequence[float],
-    steps: int,
-    stride: int = 1,
-    **chances: float,
+    runner: Runner, seed: int, latent: Sequence[float], steps: int, stride: int, **chances: float
 ) -> pd.DataFrame:
     """Online baselines, with rates and penalties from 1e2 to 1e-7 (each ``stride``-th power)."""
     values = [10.0**power for power in range(2, -8, -stride)]

@@ -5,8 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from causalbook.experiments.colored_runs import CURVE_E, run
-from causalbook.invariance import ERM
+from causalbook.experiments._jobs.networks import CURVE_E, on_colored_mnist
 from causalbook.invariance.tuning import is_steady
 from causalbook.runs import Case, Runner, grid
 
@@ -43,14 +42,14 @@ def _case(name: str, method: str, varied: dict[str, Any], **world: Any) -> Case:
 
 
 def tuning_grid(runner: Runner, **world: Any) -> pd.DataFrame:
-    """Every setting of every method on the tuning seeds. ``world``: source, train_e, test_e."""
+    """Every setting of every method on the tuning seeds. ``world``: source, train_e, device, ..."""
     cases = [
         _case(method, method, setting | {"seed": seed}, **world)
         for method, settings in METHODS.items()
         for setting in (_PLAIN_GRID if settings["estimator"] == "ERM" else _PENALISED_GRID)
         for seed in TUNING_SEEDS
     ]
-    table = runner.run_labelled(run, cases)
+    table = runner.run_labelled(on_colored_mnist, cases)
     return table[[*_SETTING, "seed", *table.filter(regex="^(train|validation|test)").columns]]
 
 
@@ -59,7 +58,7 @@ def _means(tuning: pd.DataFrame) -> pd.DataFrame:
 
     A penalised method must use its penalty, and no seed may have collapsed, unless nothing is left.
     """
-    groups = tuning.groupby([name for name in (*_SETTING, "place") if name in tuning], sort=False)
+    groups = tuning.groupby([name for name in _SETTING if name in tuning], sort=False)
     means = groups.mean().assign(validation_size=groups.validation_size.sum())
     means = means.reset_index()
     is_itself = (means.penalty_weight > 0) | means.method.isin(_UNPENALISED)
@@ -91,7 +90,7 @@ def choose_by_validation(tuning: pd.DataFrame) -> pd.Series:
     return means.loc[means.validation.idxmax()]
 
 
-_RULES = {"": choose_test_tuned, "_no_test_data": choose_without_test_data}
+RULES = {"": choose_test_tuned, "_no_test_data": choose_without_test_data}
 
 
 def zeng_table1(
@@ -103,7 +102,7 @@ def zeng_table1(
     """
     choices = {
         f"{method}{suffix}": rule(rows)
-        for suffix, rule in _RULES.items()
+        for suffix, rule in RULES.items()
         for method, rows in tuning.groupby("method", sort=False)
     }
     in_colour = tuning[tuning.method != "greyscale"]
@@ -112,50 +111,16 @@ def zeng_table1(
     for name, chosen in choices.items():
         weights = {"penalty_weight": float(chosen.penalty_weight), "l2": float(chosen.l2)}
         cases += [_case(name, chosen.method, {"seed": seed, **weights}, **world) for seed in seeds]
-    table = runner.run_labelled(run, cases)
+    table = runner.run_labelled(on_colored_mnist, cases)
     first = ["method", "seed", "train", "test"]
     return table[[*first, *table.columns.drop([*first, "validation_size"])]]
 
 
-def own_method(
-    runner: Runner, method: type[ERM], seeds: Sequence[int], **settings: Any
-) -> pd.DataFrame:
-    """The table's rows for any subclass of ERM, tuned on its own ``grid`` by both rules.
-
-    ``settings`` are the world's, and any of the method's that are to stay fixed.
-    """
-    fixed, name = RECIPE | settings | {"estimator": method}, method.__name__
-
-    def runs(setting: dict[str, Any], seeds: Sequence[int], **label: Any) -> list[Case]:
-        return [(label | setting | {"seed": s}, fixed | setting | {"seed": s}) for s in seeds]
-
-    candidates = grid(**method.grid)  # known by their place, as a setting need not be a number
-    cases = [
-        case for k, each in enumerate(candidates) for case in runs(each, TUNING_SEEDS, place=k)
-    ]
-    tuning = runner.run_labelled(run, cases)
-    weights = [(fixed | each).get("penalty_weight", 1) for each in candidates]
-    tuning = tuning.drop(columns=[*method.grid]).assign(
-        method=name, penalty_weight=[weights[k] for k in tuning.place]
-    )
-    chosen = {name + suffix: rule(tuning).place for suffix, rule in _RULES.items()}
-    cases = [case for k in set(chosen.values()) for case in runs(candidates[k], seeds, place=k)]
-    table = runner.run_labelled(run, cases)
-    rows = [table[table.place == k].assign(method=label) for label, k in chosen.items()]
-    return pd.concat(rows, ignore_index=True)[["method", "seed", "train", "test", *method.grid]]
-
-
 def coloured_by_digit(runner: Runner, seed: int, **world: Any) -> pd.DataFrame:
     """The baseline under the colouring as printed."""
-    case = _case(
-        "baseline_printed_colouring",
-        "baseline",
-        {"seed": seed},
-        **world,
-        l2=1e-4,
-        colour_by="digit",
-    )
-    return runner.run_labelled(run, [case])[["seed", "train", "test", "method"]]
+    world |= {"l2": 1e-4, "colour_by": "digit"}
+    case = _case("baseline_printed_colouring", "baseline", {"seed": seed}, **world)
+    return runner.run_labelled(on_colored_mnist, [case])[["seed", "train", "test", "method"]]
 
 
 def curves(table: pd.DataFrame) -> pd.DataFrame:

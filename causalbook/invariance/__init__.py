@@ -12,17 +12,3 @@ from causalbook.invariance.methods import (
 )
 from causalbook.invariance.training import ERM, Batch
 from causalbook.invariance.tuning import choose_without_test_data
-
-__all__ = [
-    "ERM",
-    "IRM",
-    "Adversarial",
-    "Batch",
-    "MarginalMatching",
-    "PosteriorMatching",
-    "PosteriorMatchingPrinted",
-    "RobustNN",
-    "RobustNNPrinted",
-    "VREx",
-    "choose_without_test_data",
-]

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from causalbook._support.compiler import compiled
 
-_SPARSE_BELOW = 0.2
+_SPARSE_BELOW = 0.2  # share of non-zero inputs; this decides the speed alone
 
 
 @compiled

@@ -51,14 +51,17 @@ class MarginalMatching(ERM):
     def _helpers(self, labels: Tensor, environment: Tensor) -> dict[str, nn.Module]:
         return {"critic": _small_network(self.n_hidden_, self.width, len(self.environments_))}
 
+    def _value(self, scores_of: Callable[[nn.Module, Tensor], Tensor], batch: Batch) -> Tensor:
+        scores = scores_of(self.network_["critic"], batch.features)
+        return penalties.marginal(scores, batch.environment)
+
     def loss_terms(self, batch: Batch) -> Terms:
-        critic, features, environment = self.network_["critic"], batch.features, batch.environment
-        gen_loss = penalties.marginal(_for_generator(critic, features), environment)
-        disc_loss = -penalties.marginal(_for_discriminator(critic, features), environment)
+        gen_loss = self._value(_for_generator, batch)
+        disc_loss = -self._value(_for_discriminator, batch)
         return gen_loss, disc_loss
 
 
-class Adversarial(ERM):
+class Adversarial(MarginalMatching):
     """The conditional invariant adversarial network (Li et al., 2018): Equations 5 and 6.
 
     Two critics guess the environment from the features T(X), one of them within each class. With
@@ -79,11 +82,6 @@ class Adversarial(ERM):
         marginal = scores_of(self.network_["marginal"], batch.features)
         equation5 = penalties.class_conditional(by_class, *truth)
         return equation5 + penalties.prior_normalised(marginal, *truth, classes)
-
-    def loss_terms(self, batch: Batch) -> Terms:
-        gen_loss = self._value(_for_generator, batch)
-        disc_loss = -self._value(_for_discriminator, batch)
-        return gen_loss, disc_loss
 
 
 class PosteriorMatching(ERM):

@@ -9,7 +9,7 @@ from causalbook.invariance.training import ERM
 
 
 def environments_from_time(
-    X: ArrayLike, y: ArrayLike, block: int = 200, seed: int = 0
+    X: ArrayLike, y: ArrayLike, block: int = 200, seed: int = 0, device: str = "cpu"
 ) -> np.ndarray:
     """Label each row 0 or 1: did a plain model find its block of steps easy, or hard?
 
@@ -24,10 +24,12 @@ def environments_from_time(
         The steps in a block.
     seed
         Seeds the model and the clustering.
+    device
+        The torch device on which that model trains.
     """
     labels = np.asarray(y)
     check_count("block", block, 2, len(labels) // 2)
-    model = ERM(warm_up_steps=300, penalty_steps=0, seed=seed).fit(X, y)
+    model = ERM(warm_up_steps=300, penalty_steps=0, seed=seed, device=device).fit(X, y)
     error = 1 - model.predict_proba(X)[labels[:, None] == model.classes_]
     blocks = np.minimum(np.arange(len(labels)) // block, len(labels) // block - 1)
     difficulty = np.bincount(blocks, error) / np.bincount(blocks)

@@ -4,7 +4,8 @@ import inspect
 import math
 from collections.abc import Iterator
 from copy import deepcopy
-from typing import Any, ClassVar, NamedTuple, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from causalbook._support.checks import check_choice, check_count, check_number
-from causalbook._support.validation import validate_data
+from causalbook._support.validation import one_a_row, validate_data
 from causalbook.invariance import layers, penalties
 
 _MAX_ENVIRONMENTS = 1000
@@ -65,14 +66,11 @@ def _column_scaling(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _codes(name: str, values: ArrayLike, n: int) -> tuple[np.ndarray, np.ndarray]:
-    if np.shape(values) != (n,):
-        raise ValueError(f"{name} must hold one value for each of the {n} rows of X.")
-    codes, levels = pd.factorize(pd.Series(values), sort=True)
-    if (codes < 0).any():
-        raise ValueError(f"{name} holds a missing value.")
+    codes, levels = pd.factorize(one_a_row(name, values, n), sort=True)
     return codes, np.asarray(levels)
 
 
+@dataclass(eq=False, repr=False)
 class ERM(ClassifierMixin, BaseEstimator):
     """A small network that lowers the mean of the environments' log losses.
 
@@ -110,40 +108,22 @@ class ERM(ClassifierMixin, BaseEstimator):
     #: The settings to tune over, when a subclass is put into the book's comparison.
     grid: ClassVar[dict[str, list[Any]]] = {"penalty_weight": [1e2, 1e4, 1e5]}
 
-    # What an estimator that was pickled without them had in effect.
-    backbone: nn.Module | None = None
-    _scaling: tuple[Any, Any] = (0.0, 1.0)
+    _scaling = cast(Any, (0.0, 1.0))  # what an estimator of format 1 had in effect
 
-    def __init__(
-        self,
-        penalty_weight: float = 1e4,
-        *,
-        architecture: str = "fc",
-        width: int = 32,
-        l2: float = 1e-3,
-        warm_up_steps: int = 600,
-        batch_size: int = 256,
-        learning_rate: float = 1e-3,
-        penalty_steps: int = 100,
-        penalty_batch_size: int | None = None,
-        penalty_learning_rate: float = 3e-3,
-        seed: int = 0,
-        device: str = "cpu",
-        backbone: nn.Module | None = None,
-    ) -> None:
-        self.penalty_weight = penalty_weight
-        self.architecture = architecture
-        self.width = width
-        self.l2 = l2
-        self.warm_up_steps = warm_up_steps
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.penalty_steps = penalty_steps
-        self.penalty_batch_size = penalty_batch_size
-        self.penalty_learning_rate = penalty_learning_rate
-        self.seed = seed
-        self.device = device
-        self.backbone = backbone
+    penalty_weight: float = 1e4
+    _: KW_ONLY
+    architecture: str = "fc"
+    width: int = 32
+    l2: float = 1e-3
+    warm_up_steps: int = 600
+    batch_size: int = 256
+    learning_rate: float = 1e-3
+    penalty_steps: int = 100
+    penalty_batch_size: int | None = None
+    penalty_learning_rate: float = 3e-3
+    seed: int = 0
+    device: str = "cpu"
+    backbone: nn.Module | None = None
 
     def _helpers(self, labels: Tensor, environment: Tensor) -> dict[str, nn.Module]:
         """Any networks that a method trains beside the classifier."""
@@ -153,13 +133,14 @@ class ERM(ClassifierMixin, BaseEstimator):
         """The hook for a new method: its penalty, which λ multiplies, and any further loss."""
         return 0.0, 0.0
 
-    def _terms(self, batch: Batch) -> tuple[Tensor | float, Tensor | float]:
-        """The hook's released name, which users' subclasses override and call."""
-        return self.loss_terms(batch)
+    def __init_subclass__(cls, **options: Any) -> None:
+        if hasattr(cls, "_terms"):  # it would never be called, and the class would train as ERM
+            raise TypeError(f"{cls.__name__} defines _terms. Rename that hook to loss_terms.")
+        super().__init_subclass__(**options)
 
     @property
     def _is_penalised(self) -> bool:
-        return (type(self).loss_terms, type(self)._terms) != (ERM.loss_terms, ERM._terms)
+        return type(self).loss_terms is not ERM.loss_terms
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters, with those that a subclass passes on through ``**settings``."""
@@ -279,7 +260,7 @@ class ERM(ClassifierMixin, BaseEstimator):
             self.network_.parameters(), rate, weight_decay=2 * self.l2 / scale, fused=True
         )
         for batch in batches:
-            penalty, other_loss = self._terms(batch)
+            penalty, other_loss = self.loss_terms(batch)
             risk = penalties.risks(*batch.by_environment()).mean()
             optimiser.zero_grad()
             ((risk + other_loss + weight * penalty) / scale).backward()
@@ -292,9 +273,9 @@ class ERM(ClassifierMixin, BaseEstimator):
             raise ValueError(
                 f"Rows of X have the shape {inputs.shape[1:]}, not {self.input_shape_}."
             )
-        pieces = self._as_tensor(inputs).split(_ROWS_AT_A_TIME)
+        chunks = self._as_tensor(inputs).split(_ROWS_AT_A_TIME)
         with torch.no_grad():
-            return torch.cat([self.network_["body"](piece) for piece in pieces])
+            return torch.cat([self.network_["body"](chunk) for chunk in chunks])
 
     def features(self, X: ArrayLike) -> np.ndarray:
         """The network's last hidden layer, a row an example."""
@@ -308,6 +289,6 @@ class ERM(ClassifierMixin, BaseEstimator):
         return penalties.log_chances(logits).exp().numpy()
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The likeliest class."""
-        likelier = self.predict_proba(X).argmax(1)
-        return self.classes_[likelier]
+        """The predicted class."""
+        predicted = self.predict_proba(X).argmax(1)
+        return self.classes_[predicted]

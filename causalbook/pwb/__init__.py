@@ -4,14 +4,3 @@ from causalbook.pwb.evaluators import BlockEvaluator, OracleEvaluator, TrackingE
 from causalbook.pwb.network import Network
 from causalbook.pwb.recipes import PRINTED, PRUNING, Recipe
 from causalbook.pwb.search import Search
-
-__all__ = [
-    "PRINTED",
-    "PRUNING",
-    "BlockEvaluator",
-    "Network",
-    "OracleEvaluator",
-    "Recipe",
-    "Search",
-    "TrackingEvaluator",
-]

@@ -15,12 +15,13 @@ from causalbook.images import Images
 from causalbook.pwb import bits
 from causalbook.pwb.network import Network
 from causalbook.pwb.readout import Readout, count_products, with_label
-from causalbook.pwb.stable import StableView, stable_view
+from causalbook.pwb.stable_view import StableView, stable_view
 from causalbook.selection import OnlineLearner
 
 Window = tuple[Images, np.ndarray]
 Stream = Callable[[int], tuple[Images | np.ndarray, np.ndarray]]
-_STABLE_BLOCKS, _LOOKS = 128, 3
+_STABLE_BLOCKS = 128  # in a window, so that the search for restless directions has two time scales
+_LOOKS = 3
 
 
 class Score(NamedTuple):
@@ -78,10 +79,15 @@ class Evaluator(ABC):
         if len(parts) == 1:
             find, places = restless.over_time, words[0] // self._block_words(len(words[0]))
         else:
-            piles = [restless.PILES * k + word % restless.PILES for k, word in enumerate(words)]
-            find, places = restless.over_environments, np.concatenate(piles)
-        count = restless.PILES * len(parts) if len(parts) > 1 else places[-1] + 1
+            folds = [restless.FOLDS * k + word % restless.FOLDS for k, word in enumerate(words)]
+            find, places = restless.over_environments, np.concatenate(folds)
+        count = restless.FOLDS * len(parts) if len(parts) > 1 else places[-1] + 1
         return stable_view(np.hstack(parts), places, count, find if use_v else None)
+
+    def _default_rule(self) -> str:
+        """The stable rule stands in for three evaluators' own v, and would ignore any other."""
+        replaced = BlockEvaluator.score, OracleEvaluator.score, FixedSampleEvaluator.score
+        return "stable" if type(self).score in replaced else "by_layer"
 
     def _block_words(self, words: int) -> int:
         return max(1, words // _STABLE_BLOCKS)

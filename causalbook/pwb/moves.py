@@ -7,6 +7,7 @@ import numpy as np
 from causalbook.pwb.network import Network, ternary
 
 CONV_MOVES = ("flip", "swap", "slide", "switch_off")
+# Set by trial on tuning seeds: small moves are kept most often, and strokes are 1 to 3 pixels wide.
 CONV_CHANCES = (0.45, 0.25, 0.2, 0.1)
 FEATURE_MOVES = ((3, 1), (2, 2), (2, 3), (12, 3))  # how many patches, and their side
 

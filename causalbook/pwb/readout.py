@@ -8,7 +8,7 @@ import numpy as np
 from causalbook._support.compiler import compiled
 from causalbook.pwb import bits
 
-_PROHIBITIVE = 1e4
+_PROHIBITIVE = 1e4  # far above any variance of binary features, and far below where rounding tells
 
 
 def with_label(packed: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -66,14 +66,6 @@ def moments(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @compiled
-def _add_outer(matrix: np.ndarray, vector: np.ndarray, scale: float) -> None:
-    for i in range(len(vector)):
-        factor = scale * vector[i]
-        for j in range(len(vector)):
-            matrix[i, j] += factor * vector[j]
-
-
-@compiled
 def _swap(
     gram: np.ndarray,
     target: np.ndarray,
@@ -106,8 +98,8 @@ def _swap(
 
         if fall > rise + abs(weight) * hurdles[k] + 1e-12:
             coefficients[slot] = -1
-            _add_outer(inverse, column, -1 / column[slot])
-            _add_outer(inverse, coefficients, 1 / unexplained)
+            inverse -= np.outer(1 / column[slot] * column, column)
+            inverse += np.outer(1 / unexplained * coefficients, coefficients)
             chosen[slot] = candidate
     return chosen
 

@@ -25,8 +25,8 @@ class Recipe:
         ``"stable"``: a move must lower the loss of a readout that avoids the restless directions,
         so v judges every move. It mutates features, and leaves the filters alone.
         ``"by_layer"``: v judges conv moves and the loss judges the rest (section 4.3).
-        ``None`` is ``"stable"``, unless a setting below that belongs to ``"by_layer"`` is changed
-        or the evaluator has a ``score`` of its own, which only ``"by_layer"`` would consult.
+        ``None`` is ``"stable"``, unless the evaluator has a ``score`` of its own, which only
+        ``"by_layer"`` would consult. Settings marked "by layer" are refused under ``"stable"``.
         The others need printed moves, and perturb all weights: ``"alternate"`` takes turns between
         v and the loss (Algorithm 3), ``"either"`` keeps what helps one of them (section 4.1),
         ``"weighted"`` lowers loss + ``v_weight`` · v, and ``"always"`` never backtracks.
@@ -87,14 +87,11 @@ class Recipe:
         check_count("n_filters", self.n_filters, 1, 64)
         if self.rule in _PRINTED_RULES and (self.local_conv_moves or self.feature_moves):
             raise ValueError(f"rule={self.rule!r} needs local_conv_moves and feature_moves off.")
-        if self.rule == "stable" and (changed := self._by_layer_settings()):
-            raise ValueError(f'{changed[0]} has no meaning under rule="stable".')
+        for name in _BY_LAYER_ONLY if self.rule == "stable" else ():
+            if getattr(self, name) != getattr(Recipe, name):
+                raise ValueError(f'{name} belongs to another search: pass rule="by_layer" with it.')
         if not (self.use_v or self.local_conv_moves):
             raise ValueError("use_v=False needs the stable rule, or local_conv_moves.")
-
-    def _by_layer_settings(self) -> list[str]:
-        """The names of those that are not at their defaults."""
-        return [name for name in _BY_LAYER_ONLY if getattr(self, name) != getattr(Recipe, name)]
 
 
 # It removes colour by pruning the filters until red and green match, and removes no other cue.

@@ -15,8 +15,9 @@ from causalbook.images import Images
 from causalbook.pwb import bits
 from causalbook.pwb.evaluators import FixedSampleEvaluator
 from causalbook.pwb.network import Network
-from causalbook.pwb.search import Progress
+from causalbook.pwb.state import Progress
 
+# These are the released code's defaults.
 CONV_PERIOD = 10  # every tenth proposal is for the filters
 LARGEST_SHARE = 0.2  # of the weights that one proposal may overwrite
 DENSITY = 0.375  # a weight starts as the difference of two coins that each show 1 a time in four

@@ -1,88 +1,35 @@
-"""A window as ``StableReadout`` would see it, worked from the features' packed bits."""
+"""The default search: mutate features, judged by a readout that avoids restless directions."""
 
-from collections.abc import Callable
-from typing import NamedTuple, Self
+from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from causalbook.pwb import bits
-from causalbook.pwb.readout import moments, only
-from causalbook.restless import Blocks, Restless, balancing_weights, round_off
-
-_ALPHA = 0.01
-Finder = Callable[[Blocks, np.ndarray, float], Restless]
+from causalbook.pwb.evaluators import Score, Window
+from causalbook.pwb.network import Network
+from causalbook.pwb.readout import Readout, best_swaps
+from causalbook.pwb.state import SearchState
 
 
-class StableView(NamedTuple):
-    """Balanced sums of products of (features, label, 1), and the directions to avoid."""
+class StableSearch(SearchState):
+    """A mutant takes its feature's place if that lowers the loss of such a readout."""
 
-    products: np.ndarray
-    forbidden: np.ndarray
-    blocks: Blocks
+    def random_network(self) -> Network:
+        return replace(super().random_network(), stable_readout=self.recipe.use_v)
 
-    def only(self, features: np.ndarray) -> Self:
-        """The same for some of the features."""
-        blocks = self.blocks._replace(sums=self.blocks.sums[..., features])
-        return type(self)(only(self.products, features), self.forbidden[:, features], blocks)
+    def take_round(self, windows: list[Window]) -> None:
+        ridge = self.evaluator.ridge
+        # Features are worked out 64 at a time, so beside 100 the last 50 mutants cost little.
+        wide, slots, kinds = self.mutants(3 * self.network.n_features // 2)
+        view = self.evaluator._stable_view(wide, windows, self.recipe.use_v)
+        chosen = best_swaps(view.products, slots, ridge, self.recipe.margin, view.forbidden)
+        self.keep(wide, chosen, kinds)
 
-    def variation(self, weights: np.ndarray) -> tuple[float, float]:
-        """A readout's v, and the sd that chance gives it.
-
-        With a_b for how far block b's correlation of prediction and label is from the window's,
-        in units of the prediction, v is the mean of a_b a_{b+1}.
-        """
-        counts = self.blocks.counts
-        course = (self.blocks.deviations() @ weights).sum(1) * len(counts) / np.sqrt(counts.sum())
-        noise = np.mean(np.diff(course) ** 2) / 2
-        return np.mean(course[1:] * course[:-1]), noise / np.sqrt(len(course))
-
-
-def _blocks(rows: np.ndarray, places: np.ndarray, count: int) -> Blocks:
-    members = csr_array(
-        (np.ones(len(places)), (places, np.arange(len(places)))), (count, len(places))
-    )
-    every, ones = (members @ np.bitwise_count(part).T for part in (rows, rows & rows[-2]))
-    by_class = np.stack([every - ones, ones], axis=1)
-    return Blocks(by_class[..., -1], by_class[..., :-2])
-
-
-def _weighted(rows: np.ndarray, products: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Weighted sums of products, given the unweighted ones.
-
-    Bits can only be counted, so each weight is rounded to the lowest or the highest. They sum to
-    the effective number of examples, which standard errors need.
-    """
-    low, extra = weights.min(), np.ptp(weights) + 1e-12
-    is_high = round_off((weights - low) / extra)
-    mask, is_example = np.zeros((2, bits.WORD * rows.shape[1]), bool)
-    is_example[:] = bits.unpack(rows[-1:], len(mask))[:, 0]
-    mask[is_example] = is_high
-    rounded = low + extra * is_high
-    weighted = low * products + extra * bits.count_pairs(rows & bits.pack(mask), rows.shape[1])[0]
-    return weighted * rounded.sum() / (rounded @ rounded)
-
-
-def stable_view(
-    rows: np.ndarray, places: np.ndarray, count: int, find: Finder | None
-) -> StableView:
-    """Find the window's restless directions and balance against them, unless ``find`` is None.
-
-    ``rows`` are the bits of (features, label, 1), and ``places`` puts each word in one of ``count``
-    blocks.
-    """
-    blocks, products = _blocks(rows, places, count), bits.count_pairs(rows, rows.shape[1])[0]
-    if find is None or not blocks.counts.sum(0).all():
-        return StableView(products, np.empty((0, len(rows) - 2)), blocks)
-    _, covariance = moments(products)
-    with_label = covariance[:-1, -1]
-    within = covariance[:-1, :-1] - np.outer(with_label, with_label) / covariance[-1, -1]
-    # A feature that is always on or always off has no variance but rounding.
-    found = find(blocks, within + 1e-9 * np.eye(len(within)), _ALPHA)
-    if len(found.directions):
-        labels, is_example = bits.unpack(rows[-2:], bits.WORD * rows.shape[1]).T
-        cues = bits.times(rows[:-2], found.detectors.astype(np.float32))[is_example]
-        products = _weighted(
-            rows, products, balancing_weights(cues, labels[is_example].astype(int))
+        before, after = view.only(np.arange(len(chosen))), view.only(chosen)
+        readout = Readout.fit(after.products, ridge, after.forbidden)
+        # A readout has no v on the window that it was fitted to, so the last one is measured here.
+        v, noise_sd = (
+            before.variation(self.weights) if self.round else after.variation(readout.weights)
         )
-    return StableView(products, found.directions, blocks)
+        by_feature = np.sum((after.forbidden * readout.weights) ** 2, axis=0)
+        self.note(Score(v, readout.loss, by_feature, 0.0, noise_sd))
+        self.weights = readout.weights

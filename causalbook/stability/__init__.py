@@ -1,18 +1,8 @@
 """Which columns of a table have a relation to the target that does not hold over time?"""
 
 from causalbook.stability.advice import advise
+from causalbook.stability.advice.forward import forward_test
 from causalbook.stability.auditing import audit
-from causalbook.stability.forward import forward_test
 from causalbook.stability.report import Report
 from causalbook.stability.selector import StableFeatureSelector
 from causalbook.stability.tracking import TrackingClassifier, TrackingRegressor
-
-__all__ = [
-    "Report",
-    "StableFeatureSelector",
-    "TrackingClassifier",
-    "TrackingRegressor",
-    "advise",
-    "audit",
-    "forward_test",
-]

@@ -1,4 +1,4 @@
-"""What a tracking model shows of itself: each column's pace, and the course of its weights."""
+"""What a tracking model shows of itself: each weight's trajectory, and its random walk's sd."""
 
 import textwrap
 from collections.abc import Hashable
@@ -101,26 +101,30 @@ def paces(trackers: list[Tracker], layout: Layout) -> pd.Series:
 def weights(tracker: Tracker, layout: Layout, slopes: Slopes, clock: Clock) -> pd.DataFrame:
     """The wrapped model's slopes, plus the filter's changes to each and to all together."""
     width = len(slopes.weights)
-    course = slopes.weights + tracker.course[:, :width]
+    trajectory = slopes.weights + tracker.trajectory[:, :width]
     if slopes.score_sd:
-        course[:, 1:] += tracker.course[:, -1:] / slopes.score_sd * slopes.weights[1:]
+        trajectory[:, 1:] += tracker.trajectory[:, -1:] / slopes.score_sd * slopes.weights[1:]
     when = pd.Index([clock.starts[row] for row in tracker.edges[:-1]], name=clock.name)
-    return pd.DataFrame(course, when, layout.terms[:width])
+    return pd.DataFrame(trajectory, when, layout.terms[:width])
 
 
-def plot(course: pd.DataFrame, layout: Layout, most: int) -> "Figure":
+def plot(trajectory: pd.DataFrame, layout: Layout, most: int) -> "Figure":
     from causalbook._support.style import BLUE, panels
 
     sds = np.resize(
-        layout.sds[: len(layout.terms) - (ALL_EFFECTS in layout.terms)], course.shape[1]
+        layout.sds[: len(layout.terms) - (ALL_EFFECTS in layout.terms)], trajectory.shape[1]
     )
-    places = np.argsort(-course.std(ddof=0).to_numpy() * sds, kind="stable")[:most]
-    when = course.index.to_timestamp() if isinstance(course.index, pd.PeriodIndex) else course.index
+    places = np.argsort(-trajectory.std(ddof=0).to_numpy() * sds, kind="stable")[:most]
+    when = (
+        trajectory.index.to_timestamp()
+        if isinstance(trajectory.index, pd.PeriodIndex)
+        else trajectory.index
+    )
     figure, axes = panels(len(places), across=3, height=2.2)
     for axis, place in zip(axes, places, strict=True):
-        name = course.columns[place]
+        name = trajectory.columns[place]
         title = ": ".join(map(str, name)) if isinstance(name, tuple) else name
-        axis.plot(when, course.iloc[:, place], color=BLUE)
+        axis.plot(when, trajectory.iloc[:, place], color=BLUE)
         axis.set_title(textwrap.fill(title, 30, max_lines=2), parse_math=False, fontsize=10)
         axis.tick_params("x", rotation=30)
     figure.supxlabel(str(when.name), parse_math=False, fontsize="medium")

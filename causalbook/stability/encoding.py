@@ -5,11 +5,10 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 
-from causalbook.stability.design import MAX_CELLS, MAX_TERMS
-from causalbook.stability.reading.values import MAX_LEVELS
+from causalbook.stability.table import MAX_CELLS, MAX_LEVELS, MAX_TERMS
 
-_FEWEST_CELLS = 20
-_TAIL = 0.005
+_FEWEST_CELLS = 20  # as many as the trees need for one leaf
+_TAIL = 0.005  # capped at each end, so that a typo cannot steer a straight line
 MOST_CATEGORIES = 250  # scikit-learn's boosted trees take 255
 
 

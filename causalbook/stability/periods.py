@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 
 FEWEST_BLOCKS, MOST_BLOCKS = 4, 32
 SEGMENTS = 4  # intercepts in a block, which absorb the base rate even as it moves inside one
@@ -37,8 +38,8 @@ class Periods:
         return Periods(dates, segments, edges, self.cosines)
 
 
-def date_starts(when: np.ndarray) -> np.ndarray:
-    return np.r_[0, np.flatnonzero(when[1:] != when[:-1]) + 1, len(when)]
+def date_starts(when: pd.Series) -> np.ndarray:
+    return np.r_[0, np.flatnonzero(np.diff(pd.factorize(when)[0])) + 1, len(when)]
 
 
 def within(starts: np.ndarray, first: int, last: int) -> np.ndarray:

@@ -50,6 +50,9 @@ class Report:
         For each tested column, its ``weight`` and standard ``error`` in each block of time.
     reading
         How the target was read.
+    changes
+        For each column that changed by ``min_effect`` or more, a description of the change. That
+        includes an untestable one, whose change other columns' blanks may explain.
     """
 
     table: pd.DataFrame
@@ -59,6 +62,7 @@ class Report:
     units: str
     weights: dict[Hashable, pd.DataFrame]
     reading: str = ""
+    changes: dict[Hashable, str] | None = None  # a report of format 1 or 2 has none
 
     @property
     def unstable(self) -> list[Hashable]:
@@ -110,8 +114,8 @@ class Report:
         figure, axes = panels(max(1, len(names)), across=3, height=2.1)
         key: list[str] = []
         for axis, name in zip(axes, names, strict=False):
-            course, verdict = self.weights[name], self.table.verdict[name]
-            when = course.index
+            blocks, verdict = self.weights[name], self.table.verdict[name]
+            when = blocks.index
             if isinstance(when, pd.PeriodIndex):
                 when = when.to_timestamp()
             elif isinstance(when, pd.CategoricalIndex):
@@ -120,17 +124,17 @@ class Report:
                 axis.set_xticks(when[[0, -1]], ends, parse_math=False)
             elif isinstance(when, pd.TimedeltaIndex):
                 when = (when / pd.Timedelta(hours=1)).rename(f"{when.name} (hours)")
-            colour, band = ORANGE if verdict == "unstable" else BLUE, 1.96 * course.error
+            colour, band = ORANGE if verdict == "unstable" else BLUE, 1.96 * blocks.error
             axis.fill_between(
                 when,
-                course.weight - band,
-                course.weight + band,
+                blocks.weight - band,
+                blocks.weight + band,
                 color=colour,
                 alpha=0.25,
                 linewidth=0,
             )
-            axis.plot(when, course.weight, color=colour)
-            title = f"{name} = {course.level.iloc[0]}" if course.level.iloc[0] else str(name)
+            axis.plot(when, blocks.weight, color=colour)
+            title = f"{name} = {blocks.level.iloc[0]}" if blocks.level.iloc[0] else str(name)
             if not _is_legible(title):
                 key.append(f"#{len(key) + 1}: {title}")
                 title = f"#{len(key)}"
@@ -140,7 +144,7 @@ class Report:
             if isinstance(when, pd.DatetimeIndex):
                 ticks = AutoDateLocator(minticks=2, maxticks=5)
                 axis.xaxis.set(major_locator=ticks, major_formatter=ConciseDateFormatter(ticks))
-            elif not isinstance(course.index, pd.CategoricalIndex):
+            elif not isinstance(blocks.index, pd.CategoricalIndex):
                 axis.locator_params("x", nbins=4)
             label = str(when.name) if _is_legible(str(when.name)) else "time"
             figure.supxlabel(label, parse_math=False, fontsize="medium")

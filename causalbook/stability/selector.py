@@ -1,7 +1,7 @@
 """The audit as a scikit-learn feature selector, for streams and pipelines."""
 
 from collections.abc import Hashable
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -14,11 +14,11 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 from causalbook._support.checks import check_choice, check_count
 from causalbook._support.validation import validate_data
 from causalbook.stability.auditing import FEWEST_ROWS, MIN_EFFECT, assess, check_settings
-from causalbook.stability.offsets import Model
-from causalbook.stability.reading.table import MAX_COLUMNS, Table, load
-from causalbook.stability.reading.target import TASKS, NotEnoughData
-from causalbook.stability.reading.values import MAX_LEVELS
+from causalbook.stability.auditing.offsets import Model
+from causalbook.stability.reading.table import MAX_COLUMNS, load
+from causalbook.stability.reading.target import TASKS
 from causalbook.stability.report import Report
+from causalbook.stability.table import MAX_LEVELS, NotEnoughData, Table
 
 Labels: TypeAlias = ArrayLike | None
 
@@ -72,6 +72,7 @@ class _Sample:
         return replace(table, columns=table.columns.set_axis(names, axis=1))
 
 
+@dataclass(eq=False, repr=False)
 class StableFeatureSelector(SelectorMixin, BaseEstimator):
     """Drop the numeric features whose relation to the target changes along the rows.
 
@@ -100,27 +101,13 @@ class StableFeatureSelector(SelectorMixin, BaseEstimator):
     0 1 2 3 4 5 6 7 8 9
     """
 
-    # For selectors that were pickled without these settings.
+    alpha: float = 0.05
+    max_rows: int = 50_000
+    seed: int = 0
+    _: KW_ONLY
     task: str | None = None
     model: Model = "trees"
     min_effect: float = MIN_EFFECT
-
-    def __init__(
-        self,
-        alpha: float = 0.05,
-        max_rows: int = 50_000,
-        seed: int = 0,
-        *,
-        task: str | None = None,
-        model: Model = "trees",
-        min_effect: float = MIN_EFFECT,
-    ) -> None:
-        self.alpha = alpha
-        self.max_rows = max_rows
-        self.seed = seed
-        self.task = task
-        self.model = model
-        self.min_effect = min_effect
 
     def fit(self, X: ArrayLike, y: ArrayLike, time: Labels = None, group: Labels = None) -> Self:
         """Start afresh on rows in time order, or with each row's ``time``, and its ``group``."""

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from causalbook._support.progress import progress
-from causalbook.stability import drift
+from causalbook.stability import drift, kalman
 from causalbook.stability.periods import MOST_BLOCKS
 from causalbook.stability.regression import LINEAR, LOGISTIC, Block
 
-_FEWEST_IN_A_BLOCK = 20
-_LONGEST_HORIZON = 5  # blocks
-_FIRST_GUESS = 0.003  # of both variances, over one block
+_FEWEST_IN_A_BLOCK = 20  # rows; with fewer, a block's own noise level is a poor estimate
+_LONGEST_HORIZON = 5  # blocks: about the tenth of a table that a backtest looks ahead
+_FIRST_GUESS = 0.003  # of both variances, over one block; re-estimation soon forgets it
+# Re-estimation creeps up on its answer, so it gets a budget of steps and not a tolerance.
 _FIRST_PASSES, _MOST_PASSES, _STEPS_A_PASS = 3, 12, 8
 _SETTLED = 0.05  # the root mean square change in a block's scores
 
@@ -81,14 +82,14 @@ class Tracker:
         sums, updates = self._settle(blocks, relearn=len(blocks) > 1 or not self.closed)
         # The next labels are expected after about as many rows as came this time.
         horizon = min(_LONGEST_HORIZON, -(-len(new.y) // self.block_rows))
-        self.forecast = drift.forecast(sums, updates, horizon)
+        self.forecast = drift.forecast(sums, [update.filtered for update in updates], horizon)
         self.edges = np.cumsum([0, *(block.rows for block in sums)])
         self.open = Rows(*(part[edges[-2] :].copy() for part in rows))
         self.closed = _merged(sums[:-1], 2 * MOST_BLOCKS)
 
     def _settle(
         self, blocks: list[Block], relearn: bool
-    ) -> tuple[list[drift.Sums], list[drift.Update]]:
+    ) -> tuple[list[drift.Sums], list[kalman.Update]]:
         """Newton's method: take the new blocks' sums at their weights, smooth, and repeat."""
         # The steps multiply a variance, so one that had sunk to 0 could never rise again.
         variances = self.variances
@@ -99,10 +100,10 @@ class Tracker:
         for passes in progress(range(1, _MOST_PASSES + 1), "Learning the paces", work):
             sums = [*self.closed, *map(block_sums, blocks, weights)]
             for _ in range(_STEPS_A_PASS * relearn):
-                smoothed = drift.smooth([*drift.kalman_filter(sums, variances)], variances)
-                variances = drift.likelier(variances, smoothed, self.column)
-            updates = [*drift.kalman_filter(sums, variances)]
-            smoothed = drift.smooth(updates, variances)
+                smoothed = kalman.smooth([*kalman.kalman_filter(sums, variances)], variances)
+                variances = kalman.reestimated(variances, smoothed, self.column)
+            updates = [*kalman.kalman_filter(sums, variances)]
+            smoothed = kalman.smooth(updates, variances)
             steps = smoothed.with_shocks[-len(blocks) :] - weights
             sizes = np.array([*map(_size, blocks, steps)])
             if sizes.max() < _SETTLED and (self.closed or passes >= _FIRST_PASSES):
@@ -113,15 +114,15 @@ class Tracker:
         return sums, updates
 
     @property
-    def course(self) -> np.ndarray:
+    def trajectory(self) -> np.ndarray:
         """How far the weights stood, in each block, from those of the offset's model."""
         return self.unit * (self.lasting - self.first_pooled)
 
     @property
     def correction(self) -> np.ndarray:
         """What to add to the intercept and the weights, for the rows that come next."""
-        change, pooled, trust, _ = self.forecast
-        return self.unit * (pooled - self.first_pooled + trust * change)
+        change, pooled, shrinkage, _ = self.forecast
+        return self.unit * (pooled - self.first_pooled + shrinkage * change)
 
 
 def _size(block: Block, step: np.ndarray) -> float:

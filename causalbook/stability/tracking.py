@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,8 @@ from causalbook._support.checks import check_choice, check_count
 from causalbook.stability import courses
 from causalbook.stability.encoding import Encoding, Number
 from causalbook.stability.periods import FEWEST_BLOCKS
-from causalbook.stability.reading.values import MAX_LEVELS, moments
+from causalbook.stability.reading.values import moments
+from causalbook.stability.table import MAX_LEVELS
 from causalbook.stability.tracker import Rows, Tracker
 from causalbook.stability.wrapped import BOOSTED_TREES, Wrapped
 
@@ -25,28 +27,22 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Times = ArrayLike | None
-_PERIODS = 16
-_CLEAR_BENEFIT = 5  # in log-likelihood
-_FEWEST_TO_HOLD_OUT = 50
+_PERIODS = 16  # values of the time column: two of the filter's blocks each
+_CLEAR_BENEFIT = 5  # in log-likelihood, which chance seldom gains; a second fit must be earned
+_FEWEST_TO_HOLD_OUT = 50  # rows; with fewer, folds would mostly measure their own loss of data
 
 
+@dataclass(eq=False, repr=False)
 class _Tracking(BaseEstimator):
     """score(x) = the wrapped model's score + terms(x) @ correction + the timed model's share."""
 
-    _default: Any
+    _default: ClassVar[Any]
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        columns: Sequence[Hashable] | None = None,
-        time_column: bool | str = "auto",
-        random_state: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.columns = columns
-        self.time_column = time_column
-        self.random_state = random_state
+    estimator: Any = None
+    _: KW_ONLY
+    columns: Sequence[Hashable] | None = None
+    time_column: bool | str = "auto"
+    random_state: int = 0
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         X = X.to_pandas() if hasattr(X, "to_pandas") else X
@@ -94,6 +90,10 @@ class _Tracking(BaseEstimator):
 
     def _pace_of_each_weight(self) -> np.ndarray:
         return self._layout.column
+
+    def fit(self, X: ArrayLike, y: ArrayLike, time: Times = None) -> Self:
+        """Start afresh on rows in time order, or with each row's ``time``, which may have ties."""
+        return self._fit(X, y, time)
 
     def _fit(self, X: Any, y: Any, time: Times, classes: ArrayLike | None = None) -> Self:
         check_choice("time_column", self.time_column, ("auto", True, False))
@@ -198,7 +198,7 @@ class _Tracking(BaseEstimator):
         return each[0] if len(each) == 1 else pd.concat(each, axis=1, keys=self.classes_)
 
     def plot(self, most: int = 6) -> "Figure":
-        """The course of the ``most`` weights that moved furthest."""
+        """The trajectory of the ``most`` weights that moved furthest."""
         check_count("most", most, 1, 24)
         return courses.plot(self.weights_, self._layout, most)
 
@@ -237,7 +237,7 @@ class TrackingRegressor(RegressorMixin, _Tracking):
     estimator_
         The wrapped model, fitted to the rows of ``fit``. Boosted trees get levels as their numbers.
     pace_ : Series
-        For each column, fastest first, the sd of its weight's lasting change over 1,000 rows.
+        For each column, fastest first, the sd of its weight's random walk over 1,000 rows.
         ``(intercept)`` is the base level's, and ``(all effects)`` that of their common size.
     weights_ : DataFrame
         Each term's weight in each block of time, per sd of a number or for having a level.
@@ -256,10 +256,6 @@ class TrackingRegressor(RegressorMixin, _Tracking):
     """
 
     _default = HistGradientBoostingRegressor
-
-    def fit(self, X: ArrayLike, y: ArrayLike, time: Times = None) -> Self:
-        """Start afresh on rows in time order, or with each row's ``time``, which may have ties."""
-        return self._fit(X, y, time)
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, time: Times = None) -> Self:
         """Learn from later rows, without refitting the wrapped model. A first call is ``fit``."""
@@ -294,10 +290,6 @@ class TrackingClassifier(ClassifierMixin, _Tracking):
 
     _default = HistGradientBoostingClassifier
 
-    def fit(self, X: ArrayLike, y: ArrayLike, time: Times = None) -> Self:
-        """Start afresh on rows in time order, or with each row's ``time``, which may have ties."""
-        return self._fit(X, y, time)
-
     def partial_fit(
         self, X: ArrayLike, y: ArrayLike, time: Times = None, classes: ArrayLike | None = None
     ) -> Self:
@@ -316,6 +308,6 @@ class TrackingClassifier(ClassifierMixin, _Tracking):
         return softmax(log_expit(scores), axis=1)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The likeliest class."""
-        likeliest = self.predict_proba(X).argmax(1)
-        return self.classes_[likeliest]
+        """The predicted class."""
+        predicted = self.predict_proba(X).argmax(1)
+        return self.classes_[predicted]

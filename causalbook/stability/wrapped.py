@@ -8,11 +8,10 @@ from scipy.special import expit, logit, softmax
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-from causalbook._support.progress import progress
+from causalbook.stability.cross_fitting import FOLDS, out_of_fold
 from causalbook.stability.encoding import Encoding, Number
 
 BOOSTED_TREES = (HistGradientBoostingClassifier, HistGradientBoostingRegressor)
-_FOLDS = 3
 _SUREST = 1e-4  # a forest's chance of 0 would be an infinite score
 _PERIOD = "(period)"
 
@@ -81,14 +80,13 @@ class Wrapped:
         have not, and are spared the extra fits.
         """
         kind = np.zeros(len(y), int) if self.classes is None else pd.factorize(y)[0]
-        scores = self.scores(frame)
         if getattr(self.model, "do_early_stopping_", False) or np.bincount(kind).min() < 2:
-            return scores
+            return self.scores(frame)
         inputs, fold = self._input(frame), np.zeros(len(y), int)
         dealt = np.lexsort([np.random.default_rng(seed).random(len(y)), kind])
-        fold[dealt] = np.arange(len(y)) % _FOLDS
-        for held_out in progress(np.unique(fold), "Fitting the model", frame.size):
-            rows = fold == held_out
-            model = clone(self.model).fit(inputs[~rows], y[~rows])
-            scores[rows] = self._scores(model, inputs[rows])
-        return scores
+        fold[dealt] = np.arange(len(y)) % FOLDS
+
+        def fit_and_score(learn: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            return self._scores(clone(self.model).fit(inputs[learn], y[learn]), inputs[rows])
+
+        return out_of_fold(fold, fit_and_score, frame.size)

@@ -116,8 +116,9 @@ class CuedWorld:
         steps = self.world.draw(n)
         rows = self._chooser.choose(steps)
         for own in [steps, *(world.draw(n) for world in self._further)][: len(self.cues)]:
-            # Only whether the cue agrees with the label is taken from its own world.
-            rows = 2 * rows + (steps.label ^ own.green ^ own.label)
+            agrees = own.green == own.label  # all that is taken from the cue's own world
+            is_on = np.where(agrees, steps.label, 1 - steps.label)
+            rows = 2 * rows + is_on
         return rows, steps.label
 
     def __call__(self, n: int) -> tuple[Images, np.ndarray]:
@@ -133,17 +134,5 @@ class CuedWorld:
 
     def score(self, predict: Callable[[Images], np.ndarray], held_out: Digits) -> dict[str, float]:
         """Seen and unseen accuracy in percent, over every image and state of the cues."""
-        n = len(self.cues)
-        says_one = np.reshape(predict(painted(held_out, self.cues)), (-1, 2**n))
-        says_one = np.array([says_one[held_out.digit == d].mean(0) for d in range(10)])
-        is_one = np.where(np.arange(10) >= 5, 1 - self.world.noise, self.world.noise)
-        cues_on = np.bitwise_count(np.arange(2**n)).astype(int)
-
-        def accuracy(latent: float) -> float:
-            given_one = latent**cues_on * (1 - latent) ** (n - cues_on)
-            right = is_one * (says_one @ given_one) + (1 - is_one) * (
-                (1 - says_one) @ given_one[::-1]
-            )
-            return round(100 * float(right.mean()), 4)
-
-        return {"seen": accuracy(self.world.latent.mean()), "unseen": accuracy(self.world.unseen)}
+        says_one = np.reshape(predict(painted(held_out, self.cues)), (len(held_out.digit), -1))
+        return self.world._score(says_one, held_out.digit)

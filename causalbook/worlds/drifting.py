@@ -1,4 +1,4 @@
-"""Simulated tables in which one weight takes a known course."""
+"""Simulated tables in which one weight has a known trajectory."""
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from causalbook._support.substreams import Substream
 
 FUTURE = 0.8  # the share of the rows that counts as the past
 # The weight of x0, as time runs from 0 to 1.
-COURSES = {
+TRAJECTORIES = {
     "steady": lambda time: np.ones_like(time),
     "step": lambda time: np.where(time < 0.6, 1.0, -0.5),
     "drift": lambda time: 1.5 - 2 * time,
@@ -33,13 +33,13 @@ def with_weight(
 def drifting(
     course: str, rows: int = 10_000, seed: int = 0, width: int = 5, classes: bool = False
 ) -> pd.DataFrame:
-    """A table in which the weight of ``x0`` takes one of the :data:`COURSES`."""
-    check_choice("course", course, COURSES)
-    return with_weight(COURSES[course](np.arange(rows) / rows), seed, width, classes)
+    """A table in which the weight of ``x0`` takes one of the :data:`TRAJECTORIES`."""
+    check_choice("course", course, TRAJECTORIES)
+    return with_weight(TRAJECTORIES[course](np.arange(rows) / rows), seed, width, classes)
 
 
-def wobble_and_end(final: float, gradual: bool, rows: int = 10_000) -> np.ndarray:
-    """A weight that wobbles around 1, and stands at ``final`` in the future.
+def fluctuate_and_end(final: float, gradual: bool, rows: int = 10_000) -> np.ndarray:
+    """A weight that fluctuates around 1, and stands at ``final`` in the future.
 
     It fades to that over the second half of the past, or else jumps there without warning.
     """

@@ -111,7 +111,7 @@ class ColoredMDP:
         return Steps(digit, green, label, latent, uniform[:, 4].copy())
 
     def chunks(self, steps: int, size: int = 50_000) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield one-hot features and labels in pieces, so that any length takes the same memory."""
+        """Yield one-hot features and labels in chunks, so that any length takes the same memory."""
         for start in range(0, steps, size):
             chunk = self.draw(min(size, steps - start))
             yield chunk.one_hot(), chunk.label
@@ -124,29 +124,29 @@ class ColoredMDP:
             for value, seed in zip(self.latent, seeds, strict=True)
         ]
 
-    def _score(self, says_one: np.ndarray) -> dict[str, float]:
-        """Exact accuracy, given P(prediction is 1) for each digit (rows) in red and green."""
-        label_is_one = np.where(np.arange(10) >= 5, 1 - self.noise, self.noise)
+    def _score(self, says_one: np.ndarray, digit: np.ndarray) -> dict[str, float]:
+        """Exact accuracy, from a prediction for each example (rows) in each state of its cues."""
+        says_one = np.array([says_one[digit == d].mean(0) for d in range(10)])
+        is_one = np.where(np.arange(10) >= 5, 1 - self.noise, self.noise)
+        cues_on = np.bitwise_count(np.arange(says_one.shape[1])).astype(int)
 
         def accuracy(latent: float) -> float:
-            when_one = says_one @ [1 - latent, latent]
-            when_zero = (1 - says_one) @ [latent, 1 - latent]
-            right = label_is_one * when_one + (1 - label_is_one) * when_zero
-            return round(100 * float(right.mean()), 4)
+            given_one = latent**cues_on * (1 - latent) ** cues_on[::-1]  # the chance of each state
+            when_one, when_zero = says_one @ given_one, (1 - says_one) @ given_one[::-1]
+            return round(100 * float(np.mean(is_one * when_one + (1 - is_one) * when_zero)), 4)
 
-        # Accuracy is linear in the latent, so this weights the seen values equally.
+        # For one cue accuracy is linear in the latent, so this weights the seen values equally.
         return {"seen": accuracy(self.latent.mean()), "unseen": accuracy(self.unseen)}
 
     def score_one_hot(self, predict: Callable[[np.ndarray], np.ndarray]) -> dict[str, float]:
         """Seen and unseen accuracy in percent, exact over the 40 (digit, colour, label) cases."""
-        return self._score(np.reshape(predict(_CASES), (10, 2)).astype(float))
+        return self._score(np.reshape(predict(_CASES), (10, 2)), np.arange(10))
 
     def score_images(
         self, predict: Callable[[Images], np.ndarray], held_out: Digits
     ) -> dict[str, float]:
         """The same on held-out images: each is shown in both colours, so no label is sampled."""
-        says_one = np.reshape(predict(held_out.coloured), (-1, 2))
-        return self._score(np.array([says_one[held_out.digit == d].mean(0) for d in range(10)]))
+        return self._score(np.reshape(predict(held_out.coloured), (-1, 2)), held_out.digit)
 
 
 class ImageStream:

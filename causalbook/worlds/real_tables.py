@@ -121,7 +121,12 @@ QUESTIONS = {
         lambda table: {"log_price": np.log(table["median"])},
     ),
 }
-DEVELOPMENT = ("flights", "gss_wages", "gss_abortion", "Chicago")
+DEVELOPMENT = ("flights", "gss_wages", "gss_abortion", "Chicago", "bank")
+TABLES = tuple(dict.fromkeys([*DEVELOPMENT, *QUESTIONS]))  # bank has a module of its own
+
+
+def roles(tables: pd.Series) -> np.ndarray:
+    return np.where(tables.isin(DEVELOPMENT), "development", "kept apart")
 
 
 def arguments(name: str) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Dates from text, without a guess: try each layout, and keep the one that the file bears out.
 
+pandas and dateutil read each cell alone, so 02/03 and 13/03 get different layouts in one column,
+and pandas can guess no format with a two-digit year. Both would put rows out of order in silence.
 The functions take a column's distinct spellings, and ``codes``, the spelling in each row (or -1).
 """
 

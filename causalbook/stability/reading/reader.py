@@ -7,9 +7,10 @@ import zipfile
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
+import fsspec
 import pandas as pd
-from pandas.io.common import get_handle
 from pyarrow import dataset
 
 from causalbook._support.progress import progress
@@ -56,11 +57,21 @@ def _header(path: Path, rows: Sequence[list[str]], target: Hashable) -> int:
     return filled.index(max(filled))
 
 
+def _open_text(path: Path, encoding: str) -> Any:
+    if ".tar" in path.suffixes:
+        return fsspec.open_files("tar://**", "rt", encoding=encoding, fo=str(path))[0]
+    return fsspec.filesystem("file").open(path, "rt", compression="infer", encoding=encoding)
+
+
 def _survey(path: Path, target: Hashable, encoding: str) -> tuple[int, str, list[str], int]:
-    """The header's line, separator and names, and the number of lines, in constant memory."""
+    """The header's line, separator and names, and the number of lines, in constant memory.
+
+    ``csv.Sniffer``, which pandas' ``sep=None`` calls, is misled by a title above the header, and
+    neither can measure a file without holding a line of any length.
+    """
     too_long = ValueError(f"{path} has a line of more than {LONGEST_LINE:,} characters.")
-    with get_handle(path, "r", encoding=encoding, compression="infer") as opened:
-        lines = [opened.handle.readline(LONGEST_LINE) for _ in range(_HEADER_WITHIN)]
+    with _open_text(path, encoding) as opened:
+        lines = [opened.readline(LONGEST_LINE) for _ in range(_HEADER_WITHIN)]
         if max(map(len, lines)) == LONGEST_LINE:
             raise too_long
         lines[0] = lines[0].removeprefix("\ufeff")
@@ -70,7 +81,7 @@ def _survey(path: Path, target: Hashable, encoding: str) -> tuple[int, str, list
             for line, separator in starts
         ]
         header, count, characters = _header(path, rows, target), len(lines), 0
-        while text := opened.handle.read(LONGEST_LINE):
+        while text := opened.read(LONGEST_LINE):
             ends = max(text.count("\n"), text.count("\r"))
             if not ends and len(text) == LONGEST_LINE:
                 raise too_long
@@ -140,10 +151,3 @@ def read_cells(path: Path, target: Hashable, encoding: str | None = None) -> pd.
         raise ValueError(f"{path} is not a regular table: {str(error).strip()}") from error
     nameless = [name for name in frame if name.startswith("Unnamed: ") and frame[name].isna().all()]
     return frame.drop(columns=nameless).rename(columns=str.strip)
-
-
-def read_file(path: Path, target: Hashable) -> pd.DataFrame:
-    """As :func:`read_cells`, with each column of numbers as floats."""
-    from causalbook.stability.reading.values import with_numbers  # which imports this module
-
-    return with_numbers(read_cells(path, target))

@@ -1,19 +1,20 @@
-"""A user's data as a typed table in time order."""
+"""``load``: find the named columns of a user's data, type them, and sort the rows by time."""
 
 import difflib
 import os
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Protocol, Self, TypeAlias, runtime_checkable
+from typing import Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
 from causalbook._support.progress import progress
 from causalbook.stability.reading.reader import plain, read_cells, refuse_duplicates
-from causalbook.stability.reading.target import NotEnoughData, read_target
+from causalbook.stability.reading.target import read_target
 from causalbook.stability.reading.values import decimal_mark, moments, typed
+from causalbook.stability.table import NotEnoughData, Table
 
 MAX_COLUMNS = 500
 _CALENDAR = {"year", "month", "day", "hour", "minute", "second"}
@@ -26,40 +27,6 @@ class _OtherFrame(Protocol):
 
 Source: TypeAlias = pd.DataFrame | _OtherFrame | str | os.PathLike[str]
 Time: TypeAlias = Hashable | list[Hashable] | None
-
-
-@dataclass(frozen=True)
-class Table:
-    """Typed columns and a target. A two-valued target is 0 or 1, and ``positive`` names the 1.
-
-    ``classes`` names the values of ``y`` where they are not their own names. ``group`` numbers the
-    rows' groups, and ``unread`` says why a column was left blank.
-    """
-
-    columns: pd.DataFrame
-    y: np.ndarray
-    target: Hashable
-    positive: str | None
-    when: pd.Series
-    dropped: int
-    task: str = "regression"
-    classes: tuple[str, ...] = ()
-    group: np.ndarray | None = None
-    unread: dict[Hashable, str] = field(default_factory=dict)
-    remark: str = ""
-
-    @property
-    def has_classes(self) -> bool:
-        return self.positive is not None or self.task == "classification"
-
-    def rows(self, span: slice | np.ndarray) -> Self:
-        return replace(
-            self,
-            columns=self.columns.iloc[span],
-            y=self.y[span],
-            when=self.when.iloc[span],
-            group=None if self.group is None else self.group[span],
-        )
 
 
 def _frame(data: Source, target: Hashable, encoding: str | None) -> pd.DataFrame:
@@ -195,7 +162,6 @@ def load(
         pd.DataFrame(cells, copy=False),
         y,
         target,
-        classes[1] if len(classes) == 2 else None,
         when,
         len(frame) - len(y),
         task,

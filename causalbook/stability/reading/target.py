@@ -8,15 +8,12 @@ import pandas as pd
 
 from causalbook._support.checks import check_choice
 from causalbook.stability.reading.extremes import listed, no_data_codes
-from causalbook.stability.reading.values import MAX_LEVELS, YES_OR_NO
+from causalbook.stability.reading.values import YES_OR_NO
+from causalbook.stability.table import MAX_LEVELS, NotEnoughData
 
 TASKS = ("classification", "binary", "multiclass", "count", "regression")
 FEWEST_IN_A_CLASS = 20
 _MOST_NUMBERED_CLASSES = 10
-
-
-class NotEnoughData(ValueError):
-    """The rows are valid, but too few or too alike to test."""
 
 
 class Target(NamedTuple):

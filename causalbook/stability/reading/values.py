@@ -1,15 +1,13 @@
 """What the cells of a column mean: numbers, levels or moments, however they are spelt."""
 
-from contextlib import suppress
-
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
 from causalbook.stability.reading import dates
 from causalbook.stability.reading.reader import TEXT, plain
+from causalbook.stability.table import MAX_LEVELS
 
-MAX_LEVELS = 30
 YES_OR_NO = dict.fromkeys(["no", "n", "false", "0"], 0.0) | dict.fromkeys(
     ["yes", "y", "true", "1"], 1.0
 )
@@ -136,16 +134,6 @@ def typed(column: pd.Series, *, mark: str | None = None) -> pd.Series:
     if not is_code and (meanings := _numbers(column.name, spellings, mark)) is not None:
         return typed(pd.Series(np.append(meanings, np.nan)[filled.codes], column.index))
     return pd.Series(filled if is_code else _labels(cells), column.index)
-
-
-def with_numbers(frame: pd.DataFrame) -> pd.DataFrame:
-    """The frame, with floats in place of each column of text that spells numbers."""
-    mark, frame = decimal_mark(frame), frame.copy(deep=False)
-    for name in frame:
-        with suppress(ValueError):
-            if _is_text(frame[name]) and (column := typed(frame[name], mark=mark)).dtype == float:
-                frame[name] = column
-    return frame
 
 
 def moments(column: pd.Series, *, mark: str | None = None, is_part: bool = False) -> pd.Series:

@@ -1,0 +1,89 @@
+"""Execute the chapters side by side under papermill, and leave them ready for the site's build.
+
+``jupyter-book build book --config book/_build/executed.yml`` then uses these runs. On its own it
+executes one chapter after another, which leaves cores idle.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+import nbformat
+import yaml
+from joblib import cpu_count
+from jupyter_cache import get_cache
+from jupyter_cache.base import CacheBundleIn
+
+from causalbook.parameters import CHAPTERS
+
+# These start first, so that the lanes end together.
+_SLOWEST = "robust_networks feature_discovery time_as_environment grids online_discovery any_cue"
+
+
+def _execute(book: Path, name: str, out_dir: Path, is_alone: bool) -> float:
+    """Run one chapter, and return the seconds that it took."""
+    started = time.perf_counter()
+    files = book / f"{name}.ipynb", book / "_build" / "executed" / f"{name}.ipynb"
+    command: list[str | Path] = [sys.executable, "-m", "papermill", *files]
+    command += ["--no-request-save-on-cell-execute", "-r", "out_dir", out_dir / name]
+    if is_alone:
+        subprocess.run(command, check=True)
+    else:
+        command += ["-p", "n_jobs", "1"] if "n_jobs" in CHAPTERS[name] else []
+        one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        subprocess.run(command, check=True, env=one_thread, capture_output=True, text=True)
+    return time.perf_counter() - started
+
+
+def _offer_to_jupyter_book(book: Path) -> None:
+    """Put the runs in a Jupyter cache, and write a configuration that reads it."""
+    build = book / "_build"
+    cache = get_cache(build / "executed" / "cache")
+    for name in CHAPTERS:
+        # The cache matches on cells' metadata too, which papermill adds to: take only the outputs.
+        notebook = nbformat.read(book / f"{name}.ipynb", 4)
+        executed = nbformat.read(build / "executed" / f"{name}.ipynb", 4).cells
+        own = [cell for cell in executed if "injected-parameters" not in cell.metadata.tags]
+        for cell, run in zip(notebook.cells, own, strict=True):
+            if cell.cell_type == "code":
+                cell.outputs, cell.execution_count = run.outputs, run.execution_count
+        bundle = CacheBundleIn(notebook, str(book / f"{name}.ipynb"))
+        cache.cache_notebook_bundle(bundle, check_validity=False)
+    config = yaml.safe_load((book / "_config.yml").read_bytes())
+    config["execute"] |= {"execute_notebooks": "cache", "cache": str(cache.path)}
+    (build / "executed.yml").write_text(yaml.safe_dump(config))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("book", type=Path)
+    parser.add_argument("out_dir", type=Path, help="gets a folder of outputs for each chapter")
+    arguments = parser.parse_args()
+    book = arguments.book.absolute()
+    (book / "_build" / "executed.yml").unlink(missing_ok=True)
+    shutil.rmtree(book / "_build" / "executed", ignore_errors=True)
+    (book / "_build" / "executed").mkdir(parents=True)
+    # At paper scale one chapter keeps every core busy. Otherwise each takes one, and up to 2 GB.
+    lanes = 1 if os.environ.get("CAUSALBOOK_PROFILE") == "paper" else min(cpu_count(), 4)
+    os.environ["TQDM_DISABLE"] = "1"  # a page shows a chapter's warnings, but not its progress bars
+    names = list(dict.fromkeys([*_SLOWEST.split(), *CHAPTERS]))
+    print(f"Executing {len(names)} chapters, {lanes} at a time", flush=True)
+    pool = ThreadPoolExecutor(lanes)
+    runs = {pool.submit(_execute, book, n, arguments.out_dir, lanes == 1): n for n in names}
+    try:
+        for count, run in enumerate(as_completed(runs), 1):
+            print(f"[{count}/{len(runs)}] {runs[run]}: {run.result():.0f} s", flush=True)
+    except subprocess.CalledProcessError as error:
+        sys.exit(f"{error.stderr or ''}\nThe chapter {runs[run]} failed.")
+    finally:
+        pool.shutdown(cancel_futures=True)
+    _offer_to_jupyter_book(book)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,120 @@
+"""Single backtests of leaving, dropping and tracking, on real tables and on simulated ones."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalbook.experiments._jobs import rivals
+from causalbook.stability.advice.backtest import (
+    History,
+    Strategy,
+    dropping,
+    future_losses,
+    linear_model,
+    tracking,
+)
+from causalbook.stability.auditing import assess
+from causalbook.stability.reading.table import load
+from causalbook.stability.table import Table
+from causalbook.stability.tracking import TrackingClassifier, TrackingRegressor
+from causalbook.worlds import bank, drifting, real_tables
+
+Models = Mapping[str, Callable[[bool], Any]]  # each is told whether the target is classes
+
+
+def _real_table(name: str, rows: int) -> Table:
+    if name == "bank":
+        return load(bank.load(rows), "y", None, None)
+    frame, names = real_tables.load(name, rows), real_tables.arguments(name)
+    task = "classification" if frame[names["target"]].nunique() == 2 else None
+    return load(frame, names["target"], names["time"], None, group=names["group"], task=task)
+
+
+def _flagged(table: Table, origin: int) -> list:
+    return assess(table.rows(slice(origin)), alpha=0.05).unstable
+
+
+def _scored(
+    history: History, cuts: np.ndarray, names: Sequence[str], flagged: list
+) -> pd.DataFrame:
+    """Each named strategy's mean loss from the first of ``cuts`` to the last."""
+    filter_alone = partial(tracking, history, time_column=False)
+    base: Any = TrackingClassifier if history.table.has_classes else TrackingRegressor
+
+    class OnePace(base):
+        def _pace_of_each_weight(self) -> np.ndarray:
+            return np.zeros_like(self._layout.column)
+
+    class NoShrinkage(base):
+        def _start(self, *arguments: Any) -> None:
+            super()._start(*arguments)
+            for tracker in self._trackers:
+                tracker.forecast = tracker.forecast._replace(shrinkage=1.0)
+
+    strategies: dict[str, Callable[[], Strategy]] = {
+        "leave": partial(dropping, history, []),
+        "drop": partial(dropping, history, flagged),
+        "recent_rows": partial(rivals.recent_rows, history, cuts[0]),
+        "time_column": partial(rivals.time_column, history),
+        "track_intercept": partial(filter_alone, columns=[]),
+        "vrex": partial(rivals.vrex, history, cuts[0]),
+        "track": partial(tracking, history),
+        "filter_alone": filter_alone,
+        "one_pace": partial(filter_alone, OnePace),
+        "full_trust": partial(filter_alone, NoShrinkage),
+    }
+    rows = [(n, *map(np.mean, future_losses(history, strategies[n](), cuts, True))) for n in names]
+    return pd.DataFrame(rows, columns=["strategy", "loss", "loss_arriving"])
+
+
+def at_origin(
+    table: str, origin: float, rows: int, models: Models, strategies: Sequence[str], arrivals: int
+) -> pd.DataFrame:
+    """The losses on the tenth of a table after ``origin``, whose labels come in ``arrivals``."""
+    typed = _real_table(table, rows)
+    cuts = History(typed, None).stretch(origin, origin + 0.1, arrivals)
+    flagged = _flagged(typed, cuts[0]) if "drop" in strategies else []
+    scores = {
+        name: _scored(History(typed, model(typed.has_classes)), cuts, strategies, flagged)
+        for name, model in models.items()
+    }
+    return pd.concat(scores, names=["model"]).reset_index(0)
+
+
+def _simulated(weight: np.ndarray, seed: int, model: Callable, classes: bool) -> History:
+    table = load(drifting.with_weight(weight, seed, classes=classes), "y", None, None)
+    return History(table, model(classes))
+
+
+def on_trajectory(
+    course: str, model: str, target: str, seed: int, rows: int, models: Models
+) -> pd.DataFrame:
+    """Tracking's frozen loss, and the share that it wins back of the loss that a change causes.
+
+    That loss is measured against the same rows with a weight that always had its future value.
+    """
+    weight, past = (
+        drifting.TRAJECTORIES[course](np.arange(rows) / rows),
+        int(drifting.FUTURE * rows),
+    )
+    always = np.r_[np.full(past, weight[past:].mean()), weight[past:]]
+    changing, steady = (
+        _simulated(w, seed, models[model], target == "classes") for w in (weight, always)
+    )
+    cuts = np.array([past, rows])
+    left = future_losses(changing, dropping(changing, []), cuts)[0].mean()
+    tracked = future_losses(changing, tracking(changing), cuts)[0].mean()
+    caused = left - future_losses(steady, dropping(steady, []), cuts)[0].mean()
+    won_back = np.nan if course == "steady" else 100 * (left - tracked) / caused
+    return pd.DataFrame({"relative_loss": [100 * tracked / left], "won_back": won_back})
+
+
+def on_ending(final: float, warning: str, seed: int, rows: int) -> pd.DataFrame:
+    """A linear model's losses after a fluctuating weight has faded or jumped to ``final``."""
+    weight = drifting.fluctuate_and_end(final, warning == "fade", rows)
+    history = _simulated(weight, seed, linear_model, classes=False)
+    cuts = history.stretch(drifting.FUTURE, 1, 8)
+    return _scored(history, cuts, ["leave", "drop", "track"], _flagged(history.table, cuts[0]))

@@ -1,0 +1,12 @@
+"""Plots of results: DataFrame in, Figure out."""
+
+from causalbook.plots.features import cues, digits, figure4, flags, history, kernels, one_hot
+from causalbook.plots.lines import (
+    calibration,
+    curves,
+    each_beside,
+    failure_rates,
+    scatter,
+    switch_and_swing,
+)
+from causalbook.plots.marks import by_cue, by_strategy, by_table, dots

@@ -1,0 +1,69 @@
+"""What all plots share: the labels of axes and series, the ceiling and the legend."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from causalbook._support.style import series
+from causalbook.names import look, readable
+
+Tables = Mapping[str, pd.DataFrame]
+_LABELS = {
+    "seen": "Seen accuracy (%)",
+    "unseen": "Unseen accuracy (%)",
+    "accuracy": "Accuracy (%)",
+    "train": "Training accuracy (%)",
+    "test": "Test accuracy (%)",
+    "w": "Weight w",
+    "v": "Variance v",
+    "gate": "Gate σ(g)",
+    "e": "e, the chance of a flipped colour",
+    "auc": "AUC",
+    "rig": "RIG",
+    "prediction_error": "Prediction error (%)",
+    "change": "Size of the policy change",
+    "predicted": "Predicted click rate",
+    "observed": "Observed click rate",
+    "penalty_weight": "Penalty weight λ",
+    "l1": "Strength of ℓ₁",
+    "p": "p",
+    "percent_failed": "Settings that fail (%)",
+    "percent": "Percent of runs",
+    "final": "The weight in the future",
+    "loss": "Loss, frozen",
+    "loss_arriving": "Loss, with labels arriving",
+    "gap": "Men's log income less women's",
+}
+ACCURACIES = ("seen", "unseen", "accuracy", "train", "test")
+CEILING = 75.0
+
+
+def axis_label(column: str) -> str:
+    return _LABELS.get(column, column.replace("_", " ").capitalize())
+
+
+def look_of(name: Any, number: int) -> dict[str, Any]:
+    """A method's own label and look; for anything else, the ``number``-th look."""
+    return series(look(name, number)) | {"label": readable(name)}
+
+
+def mark_ceiling(draw_line: Any, ceiling: float) -> None:
+    draw_line(ceiling, color="black", linewidth=0.7, dashes=(6, 3), label=f"Ceiling, {ceiling:g}%")
+
+
+def legend(figure: Figure, axes: Sequence[Any], columns: int = 3) -> None:
+    entries = {
+        label: handle
+        for axis in axes
+        for handle, label in zip(*axis.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(
+        entries.values(),
+        entries,
+        loc="outside upper center",
+        ncols=columns,
+        frameon=False,
+        fontsize=9,
+    )

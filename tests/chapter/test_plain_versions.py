@@ -1,0 +1,127 @@
+"""The plain versions in the chapters give what the package gives."""
+
+import copy
+from pathlib import Path
+
+import nbformat
+import numpy as np
+import pytest
+import torch
+
+from causalbook import restless
+from causalbook.invariance import RobustNN
+from causalbook.linear_irm import OracleIRM
+from causalbook.pwb import PRINTED, BlockEvaluator, Network, Search
+from causalbook.pwb.evaluators import FixedSampleEvaluator
+from causalbook.selection import OnlineLearner
+from causalbook.stability import drift, kalman
+from causalbook.stability.auditing.blocks import fit_blocks
+from causalbook.stability.auditing.heterogeneity import _Column
+from causalbook.stability.regression import LINEAR, Block
+from causalbook.stability.tracker import block_sums
+from causalbook.worlds.mdp import IMAGE_LATENT, ColoredMDP, ImageStream
+
+BOOK = Path(__file__).parents[2] / "book"
+
+
+def plain(chapter, function):
+    names = {"np": np}
+    for cell in nbformat.read(BOOK / f"{chapter}.ipynb", 4).cells:
+        if "plain" in cell.metadata.get("tags", []):
+            assert len(cell.source.splitlines()) <= 30 and "causalbook" not in cell.source
+            exec(cell.source, names)
+    return names[function]
+
+
+def test_the_gated_learner():
+    steps = ColoredMDP().draw(3000)
+    X, y = steps.one_hot(), steps.label
+    weights, gates = plain("feature_selection", "gated_learner")(X, y, warm_up=500)
+    learner = OnlineLearner("working", warm_up=500).fit(X, y)
+    np.testing.assert_allclose([weights, gates], [learner.weights_, learner.gates_], atol=1e-7)
+    assert np.ptp(gates) > 0.01
+
+
+def test_irm():
+    samples = [world.draw(2000) for world in ColoredMDP().conditioned()]
+    environments = [(sample.one_hot(), sample.label) for sample in samples]
+    g = plain("spurious_features", "oracle_irm")(environments, steps=300, warm_up=100)
+    np.testing.assert_allclose(g, OracleIRM(steps=300, warm_up=100).fit(environments).gates_)
+
+
+def test_pwb_star(digits):
+    streams = [ImageStream(world, digits[0]) for world in ColoredMDP(IMAGE_LATENT).conditioned()]
+    evaluator = FixedSampleEvaluator(streams, space="weights", window=512)
+    search = Search(evaluator, (2, 14, 14), PRINTED, seed=1)
+    start, rng = [search.network.conv, search.network.fc], copy.deepcopy(search._state.rng)
+    low, high = [(x.to_array(), y) for x, y in evaluator.draw()]
+    network, scores = plain("feature_discovery", "pwb_star")(start, low, high, 16, rng)
+    list(search.rounds(16))
+    for ours, theirs, first in zip(
+        network, [search.network.conv, search.network.fc], start, strict=True
+    ):
+        assert (ours == theirs).all() and (ours != first).any()
+    np.testing.assert_allclose(scores, evaluator.score(search.network, evaluator.draw())[:2])
+
+
+def test_online_pwbs_v(digits, rng):
+    evaluator = BlockEvaluator(ImageStream(ColoredMDP(IMAGE_LATENT), digits[0]), window=8192)
+    network, [(images, labels)] = Network.random((2, 14, 14), rng), evaluator.draw()
+    v = plain("online_discovery", "block_v")(network.features(images), labels)
+    assert v == pytest.approx(evaluator.score(network, [(images, labels)]).v)
+
+
+def test_robust_nn(rng):
+    X, environment = rng.normal(size=(200, 3)), np.arange(200) % 2
+    y = (X[:, 0] + environment * X[:, 1] > 0).astype(int)
+    before, after = (
+        RobustNN(100, warm_up_steps=0, penalty_steps=n).fit(X, y, environment) for n in (0, 8)
+    )
+    network = torch.nn.Sequential(before.network_["body"], before.network_["head"])
+    inputs, labels = torch.tensor(X).float(), torch.tensor(y).float()
+    untrained = before.predict_proba(X)
+    plain("robust_networks", "robust_nn")(
+        network, [(inputs[e::2], labels[e::2]) for e in (0, 1)], 100, 8
+    )
+    np.testing.assert_allclose(before.predict_proba(X), after.predict_proba(X), atol=1e-4)
+    assert abs(untrained - after.predict_proba(X)).max() > 0.01
+
+
+def test_the_restless_direction():
+    steps = ColoredMDP(IMAGE_LATENT).draw(100 * 1024)
+    X, y = steps.one_hot().astype(float), steps.label
+    direction, weights = plain("any_cue", "restless_direction")(X, y, 1024)
+    members = np.eye(2)[y].reshape(100, 1024, 2)
+    blocks = restless.Blocks(members.sum(1), members.transpose(0, 2, 1) @ X.reshape(100, 1024, -1))
+    within = np.cov((X - np.array([X[y == k].mean(0) for k in (0, 1)])[y]).T, bias=True)
+    [found] = restless.over_time(blocks, within, 0.01).directions
+    np.testing.assert_allclose(direction * np.sign(direction @ found), found, atol=1e-8)
+    assert weights @ found == pytest.approx(0, abs=1e-8)
+
+
+def test_the_audits_statistic(rng):
+    X = rng.normal(size=(25_600, 2))
+    # Noise that grows with the columns keeps the audit's floor on the sandwich out of play.
+    y = np.linspace(1, 0.8, len(X)) * X[:, 0] + np.abs(X).sum(1) * rng.normal(size=len(X))
+    fits = fit_blocks(X, y, LINEAR)
+    q, _ = plain("your_data", "block_test")(X, y, len(fits.weights))
+    for term in (0, 1):
+        change, precision, _ = _Column(fits, slice(term, term + 1)).changes(len(fits.weights))
+        # The audit adds a weak ridge, and allows for its four intercepts a block.
+        assert np.sum(change[:, 0] ** 2 * precision[:, 0, 0]) == pytest.approx(q[term], rel=0.01)
+
+
+def test_the_tracking_filter(rng):
+    X, residual = np.c_[np.ones(600), rng.normal(size=(600, 2))], rng.normal(size=600)
+    step, shock = rng.uniform(0, 0.05, (2, 3))
+    mean, _ = plain("drop_or_track", "kalman")(X, residual, 6, step, shock)
+    sums = []
+    for rows in np.split(np.arange(600), 6):
+        residual_block = Block(
+            X[rows, 1:], residual[rows], np.zeros(100), np.array([0, 100]), LINEAR
+        )
+        hessian, linear, _ = block_sums(residual_block, np.zeros(3))
+        noise = 100 / hessian[0, 0]  # which the package estimates, and the plain version takes as 1
+        sums.append(drift.Sums(noise * hessian, noise * linear, 100))
+    *_, last = kalman.kalman_filter(sums, drift.Variances(step / 100, shock))
+    np.testing.assert_allclose(mean, last.filtered, atol=1e-5)

@@ -1,0 +1,171 @@
+"""The built site in a browser."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from causalbook.chapter.pdf import TYPESET, browser_program
+from causalbook.names import code_names
+from causalbook.parameters import CHAPTERS
+
+pytestmark = pytest.mark.chapters
+ROOT = Path(__file__).parents[2]
+BUILDER = Path(sys.executable).with_name("jupyter-book")
+SITE = ROOT / "book" / "_build" / "html"
+PAGES = re.findall(r"(?:root|file): (\w+)", (ROOT / "_toc.yml").read_text())
+# The start of each element that runs past the text, or that cuts off its own content.
+CLIPPED = """what => {
+    const edge = document.querySelector('article.bd-article').getBoundingClientRect().right;
+    return [...document.querySelectorAll(`article.bd-article :is(${what})`)]
+        .filter(e => e.getBoundingClientRect().right > edge + 1
+            || e.scrollWidth > e.clientWidth + 1)
+        .map(e => e.innerText.slice(0, 80));
+}"""
+BARE_FIGURES = """[...document.querySelectorAll('.cell_output img')].filter(image =>
+    image.alt.includes('.png') || image.parentElement.href !== image.src
+    || !image.parentElement.nextElementSibling?.querySelector('.figure-caption'))
+    .map(image => image.src)"""
+
+
+@pytest.fixture(scope="module")
+def site(outputs):
+    command = [BUILDER, "build", "book", "--all", "--config", "book/_build/executed.yml"]
+    command += ["--warningiserror", "--keep-going"]
+    log = subprocess.check_output(command, cwd=ROOT, text=True)
+    assert log.count("Using cached notebook") == len(CHAPTERS)
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=SITE)
+    ) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def page(site, lacking):
+    program = browser_program()
+    if program is None:
+        lacking("needs Chromium or Chrome on PATH")
+    with sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=program).new_page()
+        page.route(lambda url: not url.startswith(site), lambda route: route.abort())
+        yield page
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_a_page_is_clean_and_its_links_lead_somewhere(site, name):
+    html = (SITE / f"{name}.html").read_text()
+    for litter in (str(ROOT), sys.prefix, str(Path.home()) + "/", "it/s]", "Warning:", "Traceback"):
+        assert litter not in html
+    links = re.findall(r'(?:href|src)="([^"#?:]+)(?:[#?][^"]*)?"', html)
+    assert not [link for link in links if not (SITE / link).exists()]
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_a_page_renders_offline_wide_and_narrow(site, page, name):
+    page.goto(f"{site}/{name}.html")
+    page.wait_for_function(TYPESET)
+    assert page.locator("mjx-merror").count() == 0
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert page.evaluate(BARE_FIGURES) == []
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    # On a phone a table may scroll by itself, under a shadow that says so. 680 pixels is A4's text.
+    for media, width, what in [
+        ("screen", 1280, "table"),
+        ("screen", 390, "pre"),
+        ("print", 680, "table, pre"),
+    ]:
+        page.emulate_media(media=media)
+        page.set_viewport_size({"width": width, "height": 900})
+        page.wait_for_function("document.documentElement.scrollWidth <= innerWidth + 1")
+        assert page.evaluate(CLIPPED, what) == [], (media, width)
+    page.emulate_media(media="screen")
+
+
+def test_the_verdicts_fit_a_phone_and_dark_mode_prints_in_black(site, page):
+    page.set_viewport_size({"width": 390, "height": 900})
+    page.goto(f"{site}/scorecard.html")
+    assert page.evaluate(CLIPPED, ".cell_output table.table") == []
+    page.evaluate("document.documentElement.dataset.theme = 'dark'")
+    page.emulate_media(media="print")
+    colours = "texts => texts.map(text => getComputedStyle(text).color)"
+    assert set(page.eval_on_selector_all("article :is(p, td, h1, pre span)", colours)) == {
+        "rgb(0, 0, 0)"
+    }
+    page.emulate_media(media="screen")
+
+
+def test_no_page_shows_a_methods_code_name(site):
+    codes = "|".join(code for code in code_names()["in files"] if "_" in code)
+    for name in CHAPTERS:
+        assert not re.findall(rf"<t[hd][^>]*>({codes})<", (SITE / f"{name}.html").read_text())
+
+
+def test_a_chapter_reads_in_jupyterlab(page, tmp_path):
+    shutil.copy(ROOT / "book" / "spurious_features.ipynb", tmp_path)
+    folders = {f"JUPYTER_{name}_DIR": str(tmp_path / name) for name in ("RUNTIME", "CONFIG")}
+    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
+    command += ["--LabApp.news_url=None", "--LabApp.extension_manager=readonly", tmp_path]
+    with subprocess.Popen(
+        command, env=os.environ | folders, stderr=subprocess.PIPE, text=True
+    ) as lab:
+        try:
+            address = next(
+                filter(None, (re.search(r"http://127\S+/lab\?\S+", line) for line in lab.stderr))
+            )
+            tab = page.context.browser.new_page(viewport={"width": 1280, "height": 4000})
+            tab.goto(address[0].replace("/lab?", "/lab/tree/spurious_features.ipynb?"))
+            tab.wait_for_selector(".jp-Notebook .myst .katex", timeout=120_000)
+            text = tab.inner_text(".jp-Notebook")
+            assert "Welford's method" in text.replace("’", "'")
+            assert not re.findall(r"\{cite|\{eq\}|\$\$|\(running-mean\)", text)
+            tab.close()
+        finally:
+            lab.terminate()
+
+
+def test_a_page_prints_as_a_pdf(page, tmp_path):
+    """As ``make pdf`` does with the one-page site."""
+    pdf = tmp_path / "book.pdf"
+    command = [sys.executable, "-m", "causalbook.chapter.pdf", SITE / "feature_selection.html", pdf]
+    subprocess.run(command, check=True)
+    assert pdf.read_bytes().startswith(b"%PDF")
+    assert b"/Title (Exercises)" in pdf.read_bytes()  # its outline
+
+
+def test_search_finds_a_chapter(site, page):
+    page.goto(f"{site}/search.html?q=backtracking")
+    page.wait_for_selector("#search-results a[href*='feature_discovery']")
+
+
+def test_the_scorecard_links_to_the_chapters(site):
+    assert '<a class="reference internal" href="grids.html"><span class="std std-doc">Table 4' in (
+        (SITE / "scorecard.html").read_text()
+    )
+
+
+def test_jupyter_book_alone_executes_a_chapter(tmp_path):
+    for name in ("_config.yml", "references.bib", "introduction.ipynb"):
+        shutil.copy(ROOT / "book" / name, tmp_path)
+    (tmp_path / "_toc.yml").write_text("format: jb-book\nroot: introduction")
+    subprocess.run([BUILDER, "build", tmp_path], check=True, capture_output=True)
+    assert "winter: outline" in (tmp_path / "_build" / "html" / "introduction.html").read_text()
+    assert (tmp_path / "outputs" / "introduction" / "figure1.png").exists()
+
+
+def test_a_macs_browser_is_found(tmp_path, monkeypatch):
+    program = tmp_path / "Applications/Chromium.app/Contents/MacOS/Chromium"
+    program.parent.mkdir(parents=True)
+    program.touch(0o755)
+    for variable in ("HOME", "PATH"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    assert "Contents/MacOS" in browser_program()

@@ -1,0 +1,54 @@
+"""The record, and what is said of it."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+
+from causalbook import results
+from causalbook.chapter import record
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_a_record_is_flagged_when_its_method_or_its_settings_differ(tmp_path, monkeypatch):
+    code = record._code(ROOT / "book" / "spurious_features.ipynb")
+    assert "causalbook.variance" in code and "causalbook.plots" not in code
+    monkeypatch.setattr(results, "RECORD_DIR", tmp_path)
+    facts = {"tables": ["figure4"], "commit": "abc", "settings": {"steps": 9, "n_seeds": 20}}
+    (tmp_path / "chapter.json").write_text(json.dumps(facts | {"code": code}))
+    assert results.caveats("figure4", {"steps": 9, "n_seeds": 1}) == []
+    assert results.caveats("figure4", {"steps": 8}) == [
+        "The record has other settings: steps 9 (here 8)."
+    ]
+    edited = code | {"causalbook.variance": "as it was before an edit"}
+    (tmp_path / "chapter.json").write_text(json.dumps(facts | {"code": edited}))
+    assert "code has changed" in results.caveats("figure4", {"steps": 9})[0]
+    assert results.provenance().code_changed.tolist() == [True]
+
+
+def test_every_recorded_table_has_one_provenance():
+    tables = results.provenance().tables.explode()
+    assert sorted(tables) == sorted(path.stem for path in results.RECORD_DIR.glob("*.csv"))
+
+
+def test_a_caption_promises_no_interval_that_is_not_there():
+    table = pd.DataFrame({"method": ["a", "a", "b"], "seed": [0, 1, 0]})
+    assert "1 to 2 seeds" in results.count_seeds(table, ["method"])
+    assert "no interval" in results.count_seeds(table[1:], ["method"])
+
+
+def test_the_recorded_working_gates_solve_every_one_of_40_seeds():
+    rows = results.recorded("table1").query("method == 'variance_gating'")
+    assert len(rows) == 40 and (rows[["seen", "unseen"]] == 75).all(axis=None)
+
+
+def test_the_readme_quotes_the_record():
+    lines = [line for line in (ROOT / "README.md").read_text().splitlines() if "<!-- " in line]
+    assert lines
+    for line in lines:
+        table, *methods = line.split("<!-- ")[1].split(" -->")[0].split()
+        rows = results.recorded(table)
+        values = ["train", "test"] if "test" in rows else ["seen", "unseen"]
+        for method in methods:
+            assert "{:.1f} / {:.1f}".format(*rows[rows.method == method][values].mean()) in line

@@ -1,0 +1,136 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit, softmax
+
+from causalbook.experiments._jobs import linear
+from causalbook.selection import GATE_RULES, OnlineLearner
+from causalbook.worlds.mdp import ColoredMDP
+from tests.test_variance import equations_2_and_3
+
+
+@pytest.mark.parametrize("loss", ["log", "squared"])
+@pytest.mark.parametrize(
+    ("rule", "irm"),
+    [(None, 0), (None, 2), ("working", 0), ("printed_algorithm2", 0), ("released", 0)],
+)
+@pytest.mark.parametrize("gate_rate", [0.05, 1e-3])
+def test_learner_equals_autograd_with_torch_adam(rng, loss, rule, irm, gate_rate):
+    X, y = rng.integers(2, size=(150, 5)), rng.integers(2, size=150)
+    w, bias = (torch.zeros(n, dtype=torch.float64, requires_grad=True) for n in (5, 1))
+    w.data += rule == "released"
+    optimiser = torch.optim.Adam([w, bias], 0.02)
+    u, v, g = np.zeros((3, 5))
+    for step, (f, target) in enumerate(zip(X, y, strict=True), 1):
+        scale = torch.ones(1, dtype=torch.float64, requires_grad=True)
+        z = scale * (w @ torch.tensor(f * (expit(g) if rule else 1.0)) + bias)
+        risk = torch.log1p(z.exp()) - target * z if loss == "log" else (z - target) ** 2 / 2
+        (slope,) = torch.autograd.grad(risk, scale, create_graph=True)
+        optimiser.zero_grad()
+        shrunk = torch.cat([w, bias]) if rule == "released" else w
+        (risk + irm * slope**2 + 0.01 * shrunk.abs().sum() + 0.02 * shrunk @ shrunk).backward()
+        optimiser.step()
+        if rule == "released" and step > 40:
+            g = g - (v - (1 + gate_rate) * v.mean()) / np.linalg.norm(v)
+        elif rule and step > 40:
+            g = g - gate_rate * ((v - v.mean()) / np.linalg.norm(v) if rule == "working" else v)
+        u, v = equations_2_and_3(u, v, w.detach().numpy(), f, 0.9, 0.95)
+    learner = OnlineLearner(
+        rule,
+        loss=loss,
+        learning_rate=0.02,
+        l1=0.01,
+        l2=0.02,
+        irm_penalty=irm,
+        alpha=0.9,
+        beta=0.95,
+        gate_rate=gate_rate,
+        warm_up=40,
+    ).fit(X, y)
+    expected = [w.detach().numpy(), u, v, expit(g) if rule else np.ones(5)]
+    np.testing.assert_allclose(
+        [learner.weights_, learner.u_, learner.v_, learner.gates_], expected, atol=1e-9
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "move"),
+    [("printed", lambda v: (v - v.mean()) / (v @ v)), ("printed_softmax", softmax)],
+)
+def test_periodic_rules_move_at_step_50_000(rule, move):
+    steps = ColoredMDP().draw(50_000)
+    X, y = steps.one_hot(), steps.label
+    learner = OnlineLearner(rule, warm_up=0, learning_rate=0.05).fit(X[:-1], y[:-1])
+    assert (learner.gates_ == 0.5).all()
+    learner.partial_fit(X[-1], y[-1])
+    np.testing.assert_allclose(learner.gates_, expit(-move(learner.v_)))
+
+
+@pytest.mark.parametrize(
+    ("rule", "own"), [(None, 0.999), ("printed", 0.999), ("working", 0.9999), ("released", 0.99997)]
+)
+def test_each_rule_has_its_own_alpha_unless_one_is_given(rule, own):
+    for given_alpha, alpha in {None: own, 0.5: 0.5}.items():
+        learner = OnlineLearner(rule, alpha=given_alpha).fit([[1]], [1])
+        assert learner.u_ == pytest.approx((1 - alpha) * learner.weights_)
+
+
+def test_sharing_the_warm_up_changes_no_result():
+    settings = {"gate_rule": "working", "steps": 150_000, "warm_up": 70_001, "alpha": 0.999}
+    shared = linear.over_gate_rates(0, [0.8, 0.9], gate_rates=[1e-2, 1e-6], **settings)
+    alone = [linear.online(0, [0.8, 0.9], gate_rate=p, **settings) for p in shared.gate_rate]
+    assert shared.iloc[:, 1:].to_numpy().tolist() == [row.iloc[0].tolist() for row in alone]
+    assert not alone[0].equals(alone[1])
+
+
+@given(st.lists(st.integers(1, 2999), unique=True), st.sampled_from(GATE_RULES))
+def test_cutting_the_stream_changes_nothing(cuts, rule):
+    steps = ColoredMDP().draw(3000)
+    whole, cut = (OnlineLearner(rule, warm_up=100, record_every=700) for _ in range(2))
+    whole.fit(steps.one_hot(), steps.label)
+    for rows in np.split(np.arange(3000), sorted(cuts)):
+        cut.partial_fit(steps.one_hot()[rows], steps.label[rows])
+    assert np.array_equal(whole.decision_function(np.eye(12)), cut.decision_function(np.eye(12)))
+    assert whole.history_.equals(cut.history_)
+    assert whole.history_.step.unique().tolist() == [700, 1400, 2100, 2800]
+
+
+@pytest.mark.parametrize(
+    ("settings", "X", "y", "cause"),
+    [
+        ({"alpha": 2}, [[1]], [1], "alpha"),
+        ({"gate_rule": "best"}, [[1]], [1], "gate_rule"),
+        ({}, [[0.5]], [1], "binary"),
+        ({}, [[np.nan]], [1], "NaN"),
+        ({}, [[1]], [3], "0 and 1"),
+        ({}, [[1]], [1, 0], "each of 1 rows"),
+    ],
+)
+def test_bad_input_is_named(settings, X, y, cause):
+    with pytest.raises(ValueError, match=cause):
+        OnlineLearner(**settings).fit(X, y)
+
+
+def test_one_example_may_be_one_dimensional_and_keeps_its_names():
+    frame = pd.DataFrame({"a": [1, 0], "b": [0, 1]})
+    learner = OnlineLearner().partial_fit(frame.iloc[0], 1).partial_fit(frame.iloc[1], 0)
+    assert learner.weights_ == pytest.approx(OnlineLearner().fit(frame, [1, 0]).weights_)
+    assert learner.feature_names_in_.tolist() == ["a", "b"]
+
+
+def test_gates_that_never_had_a_turn_say_so():
+    X, y = np.eye(2)[np.arange(100) % 2], np.arange(100) % 2
+    for learner in (OnlineLearner("working"), OnlineLearner("printed", warm_up=10)):
+        with pytest.warns(UserWarning, match="warm_up"):
+            learner.fit(X, y)
+    with pytest.warns(UserWarning, match="warm_up"):
+        OnlineLearner("working").partial_fit(X, y).predict(X)
+    with pytest.warns(UserWarning, match="afresh"):
+        OnlineLearner(warm_up=0).fit(X, y).set_params(gate_rule="working").partial_fit(X, y)
+    with warnings.catch_warnings(action="error"):
+        OnlineLearner("working", warm_up=99).fit(X, y).predict(X)

@@ -1,0 +1,265 @@
+"""The audit accuses a column when its relation changed, and for no other reason."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
+from sklearn.svm import LinearSVC
+from statsmodels import api as sm
+
+from causalbook import StableFeatureSelector, audit
+from causalbook.experiments._jobs.audits import hansen, hansen_critical_value
+from causalbook.stability import forward_test
+from causalbook.stability.auditing.blocks import fit_blocks
+from causalbook.stability.auditing.dependence import DateSums, sum_by_date
+from causalbook.stability.regression import POISSON
+from causalbook.worlds import real_tables
+from causalbook.worlds.awkward_tables import TRAPS, trap
+
+N = 3000
+TIME = np.linspace(0, 1, N)
+SIGN = np.where(TIME < 0.5, 1, -1)
+
+
+@pytest.fixture
+def table(rng):
+    steady, flips = rng.normal(size=(2, N))
+    y = rng.binomial(1, expit(steady + SIGN * flips))
+    return pd.DataFrame({"steady": steady, "flips": flips, "y": y})
+
+
+@pytest.mark.parametrize("kind", TRAPS)
+def test_a_trap_raises_no_alarm_and_hides_no_reversal(kind):
+    for seed, reversal in [(0, False), (1, False), (2, True)]:
+        frame, keywords = trap(kind, seed, reversal)
+        assert audit(frame, **keywords).unstable == ["b"] * reversal
+
+
+@pytest.mark.parametrize(
+    ("kind", "without"),
+    [
+        ("curve with drift", {"model": "linear"}),
+        ("interaction with drift", {"model": "linear"}),
+        ("growing counts", {"task": "regression", "model": "linear"}),
+    ],
+)
+def test_the_traps_are_real(kind, without):
+    assert audit(trap(kind, 0)[0], **without).unstable
+
+
+@pytest.mark.parametrize(
+    ("step", "at", "verdict"),
+    [(0.12, 0.5, "untestable"), (0.4, 0.5, "unstable"), (0.15, 0.25, "unstable")],
+)
+def test_a_small_change_just_as_logging_begins_cannot_be_told_from_a_fixed_one(
+    step, at, verdict, rng
+):
+    time, (x, late, noise) = np.linspace(0, 1, 12_000), rng.normal(size=(3, 12_000))
+    y = (1 + np.where(time < at, step, -step)) * x + noise
+    frame = pd.DataFrame({"x": x, "late": np.where(time < 0.5, np.nan, late), "y": y})
+    row = audit(frame).table.loc["x"]
+    assert row.verdict == verdict and "x stepped" in row.note
+    assert ("other columns are blank" in row.note) == (verdict == "untestable")
+
+
+def test_a_panel_is_untestable_until_its_units_are_named():
+    frame, keywords = trap("panel", 0)
+    assert "name the group" in audit(frame, **keywords).table.note["a"]
+    named = audit(frame.assign(unit=frame.index % 100), **keywords, group="unit")
+    assert set(named.table.verdict) == {"stable"}
+    few = audit(frame.assign(unit=frame.index % 5), **keywords, group="unit")
+    assert set(few.table.verdict) == {"untestable"}
+
+
+def test_customers_who_outlast_a_block_need_their_group(rng):
+    def alarms(**keywords):
+        return sum(
+            bool(audit(t, columns=["a"], model="linear", **keywords).unstable) for t in tables
+        )
+
+    tables = []
+    for _ in range(10):
+        who = np.argsort(rng.random(100)[np.arange(N) // 30] + 0.6 * rng.random(N)) // 30
+        a, own = rng.normal(size=(2, 100))[:, who]
+        y = a + own + 0.3 * rng.normal(size=N)
+        tables.append(pd.DataFrame({"a": a, "who": who, "y": y}))
+    assert alarms(group="who") <= 1 < 4 <= alarms()
+
+
+@settings(max_examples=5)
+@given(st.integers(0, 1000), st.sampled_from([3, 20, 400]))
+def test_the_order_of_rows_with_equal_times_changes_nothing(seed, dates):
+    frame = (
+        trap("typos", seed, True, rows=1200)[0].round().assign(t=np.arange(1200) * dates // 1200)
+    )
+    first, second = (audit(rows, time="t") for rows in (frame, frame.sort_values(["y", "a"])))
+    pd.testing.assert_frame_equal(first.table, second.table)
+
+
+@pytest.mark.parametrize(
+    ("odd", "note"),
+    [([-9999] * 40, "-9999"), ([999, -999] * 9, "-999, 999"), (range(50, 999, 99), "941")],
+)
+def test_odd_cells_hide_nothing_and_are_pointed_out(odd, note, table, rng):
+    table.loc[rng.choice(N, len(odd), replace=False), "flips"] = list(odd)
+    report = audit(table)
+    assert report.unstable == ["flips"] and note in report.table.note["flips"]
+    assert report.table.effect["flips"] == pytest.approx(1, abs=0.2)
+
+
+def test_a_no_data_code_in_the_target_is_a_blank(table):
+    table.loc[::50, "y"] = -9999
+    report = audit(table)
+    assert (report.n_dropped, report.unstable) == (60, ["flips"])
+    assert "two classes" in report.reading and "-9999" in report.reading
+
+
+@pytest.mark.parametrize(
+    "copy", [lambda t, noise: t.flips + noise, lambda t, noise: t.flips + t.steady + noise]
+)
+def test_near_copies_name_each_other(copy, table, rng):
+    report = audit(table.assign(twin=copy(table, 0.03 * rng.normal(size=N))))
+    assert {"flips", "twin"} <= set(report.unstable)
+    assert "twin" in report.table.note["flips"] and "flips" in report.table.note["twin"]
+
+
+@pytest.mark.parametrize(
+    "restated",
+    [
+        lambda t: np.where(t.y, "closed", "open"),
+        lambda t: t.y * (5 + t.steady**2),
+        lambda t: t.steady.where(t.y == 1),
+    ],
+)
+def test_a_column_that_restates_the_target_is_left_out(restated, table):
+    report = audit(table.assign(status=restated(table)))
+    assert "restates" in report.table.note["status"]
+    assert report.table.drop("status").equals(audit(table).table)
+
+
+def test_three_classes_give_one_report_in_any_coding(table, rng):
+    scores = np.c_[table.steady, SIGN * table.flips, 2 * TIME] + rng.gumbel(size=(N, 3))
+    codings = [[0, 1, 2], [30, 10, 20], ["none", "mild", "severe"]]
+    reports = [audit(table.assign(y=np.take(c, scores.argmax(1)))) for c in codings]
+    for report in reports:
+        assert report.unstable == ["flips"] and "3 classes" in report.reading
+        np.testing.assert_allclose(report.table.effect, reports[0].table.effect)
+    named = table.assign(y=np.take(codings[2], scores.argmax(1)))
+    assert forward_test(named)[1].log_loss.between(0.5, 1.5).all()
+
+
+@pytest.mark.parametrize(
+    ("draw", "task", "reading"),
+    [
+        (lambda rng: rng.poisson(5, N), None, "a count"),
+        (lambda rng: np.r_[2, rng.binomial(1, 0.05, N - 1)], None, "a count"),
+        (lambda rng: rng.integers(1, 6, N), None, "5 classes"),
+        (lambda rng: rng.integers(1, 6, N), "regression", "a quantity"),
+        (lambda rng: rng.integers(-20, 20, N), None, "a quantity"),
+    ],
+)
+def test_the_report_says_how_it_read_the_target(draw, task, reading, table, rng):
+    report = audit(table.assign(y=draw(rng)), task=task, model="linear")
+    assert f"read as {reading}" in " ".join(repr(report).split())
+
+
+def test_a_trivial_change_is_not_unstable_however_clear(rng):
+    x, noise = rng.normal(size=(2, 150_000))
+    frame = pd.DataFrame({"x": x, "y": np.repeat([1, 1.04], 75_000) * x + noise})
+    row = audit(frame, model="linear").table.loc["x"]
+    assert row.verdict == "stable" and row.p_value < 1e-4 and "min_effect" in row.note
+    assert audit(frame, model="linear", min_effect=0).unstable == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("course", "words"),
+    [
+        (SIGN, r"x reversed: it stepped from \+(0\.9|1).* to -(0\.9|1).* around February 2024"),
+        (2 + SIGN, r"x stepped from \+(2\.9|3).* to \+(0\.9|1)"),
+        (1 + TIME, r"x drifted from \+(0\.9|1).* between January 2020 and March 2028"),
+        (2 + np.sin(6 * np.pi * TIME), r"x cycled .* about 3 times"),
+    ],
+)
+def test_the_note_says_what_changed(course, words, rng):
+    x, noise = rng.normal(size=(2, 2 * N))
+    days = pd.date_range("2020", periods=N).repeat(2)
+    frame = pd.DataFrame({"x": x, "t": days, "y": course.repeat(2) * x + 0.3 * noise})
+    assert re.search(words, audit(frame, time="t").table.note["x"])
+
+
+@pytest.mark.parametrize(
+    "model", [HistGradientBoostingClassifier(max_iter=10), LinearSVC(), Ridge()]
+)
+def test_a_users_model_finds_a_change(model, table):
+    assert audit(table.assign(shop=np.resize(["a", "b"], N)), model=model).unstable == ["flips"]
+
+
+def test_a_users_model_explains_a_curve():
+    model = make_pipeline(PolynomialFeatures(), Ridge())
+    assert audit(trap("curve with drift", 0)[0], model=model).unstable == []
+
+
+@pytest.mark.parametrize("kind", ["customers", "growing counts", "daily shock"])
+def test_the_selector_gives_the_audits_verdicts(kind):
+    frame, keywords = trap(kind, 0, True, rows=3000)
+    labels = {role: frame[name] for role, name in keywords.items()}
+    selector = StableFeatureSelector().fit(frame[["a", "b", "c"]], frame.y, **labels)
+    ours, theirs = selector.report().table, audit(frame, **keywords).table
+    assert ours.verdict.to_dict() == theirs.verdict.to_dict()
+    assert selector.get_feature_names_out().tolist() == ["a", "c"]
+
+
+def test_block_weights_equal_a_plain_poisson_regression(rng):
+    X = rng.normal(size=(8000, 2))
+    offset = 0.2 * X[:, 0] ** 2 + 0.3 * X[:, 1]
+    y = rng.poisson(np.exp(0.4 * X[:, 0] + offset)).astype(float)
+    fits = fit_blocks(X, y, POISSON, offset=offset, dates=np.arange(0, 8001, 2000))
+    plain = [
+        sm.GLM(y[r], sm.add_constant(X[r]), sm.families.Poisson(), offset[r]).fit().params[1:]
+        for r in np.split(np.arange(8000), 4)
+    ]
+    # The blocks' weights also hold the offset's own slope.
+    np.testing.assert_allclose(fits.weights - plain, [[0, 0.3]] * 4, atol=0.02)
+    np.testing.assert_allclose(np.diff(fits.weights, axis=0), np.diff(plain, axis=0), atol=1e-4)
+
+
+@given(st.integers(0, 1000), st.lists(st.integers(1, 5), min_size=4, max_size=12))
+def test_sums_by_date_equal_their_plain_statement(seed, sizes):
+    rng, dates = np.random.default_rng(seed), np.r_[0, np.cumsum(sizes)]
+    x, r = rng.normal(size=(2, dates[-1]))
+    rows = np.split(np.arange(dates[-1]), dates[1:-1])
+    S = np.array([x[i] @ r[i] for i in rows])
+    V = np.array(
+        [(x[i].mean() * r[i].sum()) ** 2 + np.sum(((x[i] - x[i].mean()) * r[i]) ** 2) for i in rows]
+    )
+    cut = dates[2]
+    joined = DateSums.joined(
+        [
+            sum_by_date(x[:cut, None], r[:cut], dates[:3], 0),
+            sum_by_date(x[cut:, None], r[cut:], dates[2:] - cut, 0),
+        ]
+    )
+    assert joined.steps[0] == pytest.approx(np.sum(np.diff(S) ** 2) / 2)
+    assert joined.variance[0] == pytest.approx(np.sum(V[1:] + V[:-1]) / 2)
+
+
+def test_hansens_test_has_the_critical_values_that_statsmodels_lists(table, rng):
+    X = table[["steady", "flips"]].to_numpy()
+    _, listed = sm.stats.diagnostic.breaks_hansen(sm.OLS(table.y, X).fit())
+    for regressors, value in listed:
+        assert hansen_critical_value(regressors) == pytest.approx(value, rel=0.03)
+    assert hansen(X, table.y.to_numpy())
+    assert sum(hansen(X, rng.permutation(table.y)) for _ in range(100)) <= 10
+
+
+def test_a_real_tables_planted_column_comes_first():
+    frame, planted = real_tables.version("gss_abortion", "planted", 0, 6000)
+    assert audit(frame, **real_tables.arguments("gss_abortion")).unstable[0] == planted

@@ -1,0 +1,214 @@
+"""Tracking follows what drifts, leaves alone what does not, and says which is which."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+from scipy.special import expit
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss, mean_squared_error
+from sklearn.svm import LinearSVC
+from sklearn.utils import estimator_checks
+
+from causalbook import TrackingClassifier, TrackingRegressor
+from causalbook.experiments import drop_or_track
+from causalbook.experiments._jobs.backtests import on_trajectory
+from causalbook.stability import drift, kalman
+from causalbook.stability.regression import LOGISTIC, Block
+from causalbook.stability.tracker import block_sums
+from causalbook.worlds.drifting import drifting, with_weight
+
+PAST = 3200
+
+
+def split(course, **options):
+    table = drifting(course, 4000, **options)
+    X, y = table.drop(columns="y"), table.y
+    return X[:PAST], y[:PAST], X[PAST:], y[PAST:]
+
+
+def random_blocks(rng, count, p):
+    roots = rng.normal(size=(count, p + 2, p))
+    return [drift.Sums(r.T @ r, rng.normal(size=p), int(rng.integers(5, 50))) for r in roots]
+
+
+def joint_gaussian(blocks, variances):
+    """All blocks' own estimates, their covariance, and the part of it that lasts."""
+    rows = np.array([block.rows for block in blocks])
+    middles, p = rows.cumsum() - rows / 2, len(variances.step)
+    lasting = np.kron(np.minimum.outer(middles, middles), np.diag(variances.step))
+    lasting += np.kron(np.ones((len(rows),) * 2), drift.PRIOR_VARIANCE * np.eye(p))
+    total = lasting.copy()
+    for k, block in enumerate(blocks):
+        own = slice(k * p, (k + 1) * p)
+        total[own, own] += np.diag(variances.shock) + np.linalg.inv(block.hessian)
+    return np.concatenate([np.linalg.solve(b.hessian, b.linear) for b in blocks]), total, lasting
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 10**6), st.integers(1, 6), st.integers(1, 3))
+def test_the_smoother_and_its_slopes_are_those_of_one_big_gaussian(seed, count, p):
+    rng = np.random.default_rng(seed)
+    blocks, variances = (
+        random_blocks(rng, count, p),
+        drift.Variances(*rng.uniform(0.01, 0.1, (2, p))),
+    )
+    smoothed = kalman.smooth([*kalman.kalman_filter(blocks, variances)], variances)
+    estimates, total, lasting = joint_gaussian(blocks, variances)
+    plain = lasting @ np.linalg.solve(total, estimates)
+    np.testing.assert_allclose(smoothed.lasting.ravel(), plain, atol=1e-8)
+
+    def log_likelihood(nudge):
+        estimates, total, _ = joint_gaussian(blocks, drift.Variances(*(variances + nudge)))
+        return stats.multivariate_normal(cov=total).logpdf(estimates)
+
+    nudges = 1e-6 * np.eye(2 * p).reshape(-1, 2, p)
+    slopes = [(log_likelihood(nudge) - log_likelihood(-nudge)) / 2e-6 for nudge in nudges]
+    ours = np.subtract(smoothed.observed, smoothed.expected).ravel() / 2
+    np.testing.assert_allclose(ours, slopes, rtol=1e-3, atol=1e-4)
+
+
+def test_the_audits_sums_give_the_plain_gradient_and_hessian(rng):
+    X, offset, weights = 1 + rng.normal(size=(300, 2)), rng.normal(size=300), rng.normal(size=3) / 3
+    y, terms = rng.integers(2, size=300), np.c_[np.ones(300), X]
+    sums = block_sums(Block(X, y, offset, np.array([0, 300]), LOGISTIC), weights)
+    chance = expit(offset + terms @ weights)
+    np.testing.assert_allclose(sums.hessian, terms.T * chance * (1 - chance) @ terms, atol=0.01)
+    np.testing.assert_allclose(
+        sums.linear - sums.hessian @ weights, (y - chance) @ terms, atol=0.01
+    )
+
+
+@pytest.mark.parametrize("model", ["linear", "trees"])
+@pytest.mark.parametrize("target", ["quantity", "classes"])
+def test_it_matches_a_steady_model_and_wins_back_a_change(model, target):
+    def run(course):
+        return on_trajectory(course, model, target, 50, 4000, drop_or_track.MODELS).iloc[0]
+
+    assert run("steady").relative_loss == pytest.approx(100, abs=0.5)
+    assert run("step" if model == "trees" else "drift").won_back > 50
+
+
+def test_a_model_that_memorises_is_tracked_too():
+    X, y, later, truth = split("step")
+    forest = RandomForestRegressor(10, bootstrap=False, max_features=2, random_state=0)
+    model = TrackingRegressor(forest).fit(X, y)
+    errors = [mean_squared_error(truth, m.predict(later)) for m in (model, model.estimator_)]
+    assert errors[0] < 0.7 * errors[1]
+
+
+def test_it_shows_the_pace_and_the_course():
+    X, y, *_ = split("step")
+    days = pd.Series(pd.date_range("2020", periods=PAST // 10).repeat(10), name="day")
+    model = TrackingRegressor(Ridge()).fit(X.rename(columns={"x0": "$a^$"}), y, days)
+    assert model.pace_.index[0] == "$a^$" and model.pace_.iloc[0] > 10 * model.pace_.iloc[1]
+    course = model.weights_["$a^$"]
+    assert course.index[0] == days[0] and course.index.name == "day"
+    np.testing.assert_allclose(course.iloc[[5, -3]], [1, -0.5], atol=0.2)
+    assert model.plot(2)._repr_png_() and model.plot(2).axes[0].get_title() == "$a^$"
+
+
+@pytest.mark.parametrize("chunk", [80, 800])
+def test_partial_fit_follows_a_reversal_that_the_past_never_showed(chunk):
+    table = with_weight(np.repeat([3.0, -3.0], [1600, 1000]), width=3, classes=True)
+    X, y = table.drop(columns="y"), table.y
+    model = TrackingClassifier(LogisticRegression()).fit(X[:1600], y[:1600])
+    before = model.estimator_.coef_.copy()
+    for start in range(1600, 2400, chunk):
+        model.partial_fit(X[start : start + chunk], y[start : start + chunk])
+    assert log_loss(y[2400:], model.predict_proba(X[2400:])) < 0.45
+    np.testing.assert_array_equal(model.estimator_.coef_, before)
+
+
+def test_a_long_stream_is_still_followed_in_bounded_memory():
+    table = with_weight(np.repeat([1.0, -1.0], [700, 9300]), width=2)
+    X, y = table.drop(columns="y"), table.y
+    model, sizes = TrackingRegressor(Ridge()), []
+    for start in range(0, 9100, 700):
+        model.partial_fit(X[start : start + 700], y[start : start + 700])
+        sizes.append(len(pickle.dumps(model)))
+    assert sizes[-1] < 1.1 * sizes[3]
+    assert mean_squared_error(y[9100:], model.predict(X[9100:])) < 1.25
+
+
+@pytest.mark.parametrize("estimator", [None, Ridge()])
+def test_levels_blanks_and_shuffled_rows_with_tied_times(estimator, rng):
+    shop, x = rng.choice(["north", "south", None], 3000), rng.normal(size=3000)
+    month = pd.period_range("2020-01", periods=30, freq="M").repeat(100)
+    y = x + (shop == "north") * np.repeat([1, -1], [2000, 1000]) + 0.3 * rng.normal(size=3000)
+    X = pd.DataFrame({"shop": shop, "x": np.where(x > 2, np.nan, x), "on": month.to_timestamp()})
+    order = rng.permutation(3000)
+    model = TrackingRegressor(estimator).fit(
+        X.iloc[order], y[order], month.strftime("%b %Y")[order]
+    )
+    new = pd.DataFrame({"shop": ["north", "south", "new"], "x": [0, 0, None], "on": X.on[0]})
+    predicted = model.predict(new)
+    assert predicted[0] - predicted[1] == pytest.approx(-1, abs=0.2) and np.isfinite(predicted[2])
+    np.testing.assert_allclose(model.predict(pl.from_pandas(new)), predicted)
+    assert model.pace_.index[0] == "shop" and len(model.weights_) == 30
+
+
+@pytest.mark.parametrize("estimator", [LogisticRegression(), LinearSVC()])
+def test_three_classes(estimator, rng):
+    X, sign = rng.normal(size=(3000, 2)), np.repeat([2, -2], [1800, 1200])
+    y = np.take(
+        ["a", "b", "c"],
+        (np.c_[sign * X[:, 0], X[:, 1], 0 * sign] + rng.gumbel(size=(3000, 3))).argmax(1),
+    )
+    model = TrackingClassifier(estimator).fit(X[:2500], y[:2500])
+    assert model.score(X[2500:], y[2500:]) > model.estimator_.score(X[2500:], y[2500:]) + 0.1
+    assert model.weights_["a"]["0"].iloc[-1] < -1 and model.plot()
+
+
+def test_the_time_column_catches_a_change_of_shape(rng):
+    x, late = rng.normal(size=4000), np.arange(4000) > 2400
+    y = np.where(late, 1 + np.cos(3 * x), 0) + 0.3 * rng.normal(size=4000)
+    trees, X = HistGradientBoostingRegressor(max_iter=40), x[:, None]
+    with_it, without = (
+        TrackingRegressor(trees, time_column=on).fit(X[:PAST], y[:PAST]).predict(X[PAST:])
+        for on in ("auto", False)
+    )
+    assert mean_squared_error(y[PAST:], with_it) < 0.7 * mean_squared_error(y[PAST:], without)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda m, X, y: m.fit(X, y, time="date"), "one value for each row"),
+        (lambda m, X, y: m.fit(X, y, time=X.x0.where(X.x0 > 0)), "time is blank"),
+        (lambda m, X, y: m.fit(X[["x1"]], 0 * y), "1 class"),
+        (lambda m, X, y: m.partial_fit(X, y, time=np.zeros(len(y))), "is before"),
+        (lambda m, X, y: m.partial_fit(X, y + 1), "the class 2"),
+        (lambda m, X, y: m.partial_fit(X.assign(x1="high"), y), "high"),
+        (lambda m, X, y: m.set_params(columns=["x9"]).fit(X, y), "'x9' is not a column"),
+        (lambda m, X, y: m.set_params(estimator=Ridge()).fit(X, y), "must be a scikit-learn cl"),
+    ],
+)
+def test_bad_input_is_named_and_loses_nothing(call, message):
+    X, y = (part[:200] for part in split("steady", classes=True)[:2])
+    model = TrackingClassifier(LogisticRegression()).fit(X, y, np.arange(200))
+    before = model.predict_proba(X)
+    with pytest.raises(ValueError, match=message):
+        call(model, X, y)
+    np.testing.assert_array_equal(model.predict_proba(X), before)
+
+
+def test_it_says_when_it_has_too_few_dates():
+    X, y, *_ = split("step")
+    with pytest.warns(UserWarning, match="too few rows or dates"):
+        TrackingRegressor(Ridge()).fit(X, y, X.index // 2000)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "model", [TrackingRegressor(Ridge()), TrackingClassifier(LogisticRegression())], ids=repr
+)
+def test_estimator_checks(model):
+    found = estimator_checks.check_estimator(model, on_fail=None)
+    assert {r["check_name"]: r["exception"] for r in found if r["status"] == "failed"} == {}
