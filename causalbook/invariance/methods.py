@@ -123,10 +123,7 @@ class RobustNN(ERM):
     """
 
     def loss_terms(self, batch: Batch) -> Terms:
-        logits, labels = batch.by_environment()
-        adapted = list(map(penalties.adapt, logits, labels))
-        gaps = list(map(penalties.jensen_shannon, adapted, logits))
-        return torch.stack(gaps).mean(), penalties.risks(adapted, labels).mean()
+        return penalties.robust_nn(*batch.by_environment())
 
 
 class RobustNNPrinted(ERM):

@@ -66,6 +66,16 @@ def adapt(logits: Tensor, labels: Tensor) -> Tensor:
     return (1 - scale_slope) * logits - bias_slope
 
 
+def robust_nn(logits: Tensors, labels: Tensors) -> tuple[Tensor, Tensor]:
+    """Robust NN's loss (Equation 16): JS(G′, G), which λ multiplies, and the risk of G′.
+
+    G′ is our adapted G. As printed it is a network of its own, which ``RobustNNPrinted`` holds.
+    """
+    adapted = list(map(adapt, logits, labels))
+    gaps = list(map(jensen_shannon, adapted, logits))
+    return torch.stack(gaps).mean(), risks(adapted, labels).mean()
+
+
 def marginal(scores: Tensor, environment: Tensor) -> Tensor:
     """The game that enforces Equation 2: Σ over environments of the mean log D, whatever the label.
 
