@@ -14,7 +14,6 @@ _METHODS = {
     "oracle_irm_v1": ("Oracle IRM, rule 1", 2),
     "oracle_irm_v2": ("Oracle IRM, rule 2", 4),
     "variance_gating": ("Gating", 5),
-    "variance_gating_control": ("Gating, steady latent", 7),
     "variance_gating_released": ("Gating, as released", 6),
     "variance_gating_printed": ("Gating, as printed", 0),
     "variance_gating_printed_softmax": ("Gating, as printed (softmax)", 3),
@@ -35,7 +34,6 @@ _METHODS = {
     "pwb_control": ("Online PwB, steady latent", 7),
     "pwb_shuffled": ("Online PwB, shuffled", 4),
     "pwb_papers_v": ("Pruning with the paper's v", 2),
-    "pwb_papers_v_control": ("Pruning with the paper's v, steady latent", 7),
     "baseline": ("Plain network", 7),
     "baseline_printed_colouring": ("Plain network, coloured by digit", 7),
     "erm": ("Plain model", 7),
@@ -78,14 +76,15 @@ _METHODS = {
     "one_pace": ("Filter with one pace", 2),
     "full_trust": ("Filter without shrinkage", 3),
 }
-_WITHOUT_TEST_DATA = "_no_test_data"
+_SUFFIXES = {"_no_test_data": "without test data", "_control": "steady latent"}
 _ROLES = ("method", "metric", "detector", "strategy")
 
 
 def readable(name: Any) -> Any:
     """A method's name for a reader. Anything else is returned as it is."""
-    if isinstance(name, str) and name.endswith(_WITHOUT_TEST_DATA):
-        return f"{readable(name.removesuffix(_WITHOUT_TEST_DATA))}, without test data"
+    for suffix, words in _SUFFIXES.items():
+        if isinstance(name, str) and name.endswith(suffix):
+            return f"{readable(name.removesuffix(suffix))}, {words}"
     return _METHODS[name][0] if name in _METHODS else name
 
 

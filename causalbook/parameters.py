@@ -10,6 +10,7 @@ import pandas as pd
 from causalbook._support.checks import check_choice, check_count, check_number
 from causalbook.worlds.cues import CUES
 from causalbook.worlds.real_tables import TABLES
+from causalbook.worlds.streams import STREAMS
 
 PROFILES = ("quick", "paper")
 Check = Callable[[str, Any], Any]
@@ -133,6 +134,7 @@ _MEANINGS: dict[str, tuple[Check, str]] = {
         partial(_some_of, choices=TABLES),
         "The real tables to use, such as 'flights, movies'; True for all",
     ),
+    "stream_names": (partial(_some_of, choices=STREAMS), "Streams of the benchmark; True for all"),
     "origins": (partial(_count, high=5), "How many of the five origins to use, from the last"),
     "most_rows": (partial(_count, low=1000), "A backtest thins a longer table evenly to this"),
     "longest": (partial(_count, low=8000, high=10**7), "Rows of the longest table"),
@@ -176,8 +178,9 @@ STUDIES = {
     "speed": ["workers", "readout_speed", "tracking_speed", "costs"],
 }
 STUDY_PARAMETERS = {"study_rounds", "study_seeds", "runs", "longest", "rows"}
-# These chapters keep the whole stream in memory, at 80 bytes and 5 kB a step.
-_MOST_STEPS = {"benchmark": 20_000_000, "time_as_environment": 1_000_000, "any_cue": 1_000_000}
+# These chapters keep the whole stream in memory: the last at 80 bytes a step, and the others 5 kB.
+_MOST_STEPS = dict.fromkeys(["time_as_environment", "any_cue", "your_stream"], 10**6)
+_MOST_STEPS["benchmark"] = 20_000_000
 _IMAGES = {"latent": _both([0.76, 0.99]), **_CHANCES}
 _DEVICE = {"device": _both("cpu")}
 _ONLINE_ROUNDS = {"rounds": (20, 120)}
@@ -244,6 +247,8 @@ CHAPTERS: dict[str, dict[str, tuple[Any, Any]]] = {
         "study_seeds": (1, 3),
         "runs": (5, 100),
     },
+    "your_stream": _seeded(1, 20)
+    | {"steps": (100_000, 300_000), "stream_names": (list(STREAMS)[:10:3], list(STREAMS))},
     "your_data": {
         "path": _both(None),
         "target": _both(None),

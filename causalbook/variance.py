@@ -1,5 +1,7 @@
 """The running mean u and variance v of each weight: Equations 2 and 3 of Javed et al. (2020)."""
 
+from typing import Any, Self
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -17,19 +19,29 @@ def track(u: np.ndarray, v: np.ndarray, i: int, weight: float, alpha: float, bet
 
 @compiled
 def _track_all(
-    u: np.ndarray, v: np.ndarray, weights: np.ndarray, active: np.ndarray, alpha: float, beta: float
+    u: np.ndarray,
+    v: np.ndarray,
+    seen: np.ndarray,
+    weights: np.ndarray,
+    active: np.ndarray,
+    decays: tuple,
 ) -> None:
+    """Adam divides by 1 − decayⁿ after n steps. A decay that rises from 0 does the same."""
     for step, i in np.argwhere(active):
+        seen[i] += 1
+        alpha, beta = [1 - (1 - decay) / (1 - decay ** seen[i]) for decay in decays]
         track(u, v, i, weights[step, i], alpha, beta)
 
 
 class VarianceTracker:
     """Follow the weights of any model: ``u`` is their running mean and ``v`` their variance.
 
+    Both are corrected for starting at 0, so a weight that never moves has no variance.
+
     Parameters
     ----------
     n_features
-        The number of weights.
+        The number of weights, or their shape, such as a layer's (classes, features).
     alpha, beta
         The decay of the mean and of the variance, in Equations 2 and 3.
 
@@ -42,18 +54,29 @@ class VarianceTracker:
     array([0. , 0.7])
     """
 
-    def __init__(self, n_features: int, alpha: float = 0.999, beta: float = 0.9999) -> None:
-        check_count("n_features", n_features)
-        check_number("alpha", alpha, 0, 1, strict=True)
-        check_number("beta", beta, 0, 1, strict=True)
-        self.alpha, self.beta = alpha, beta
-        self.u, self.v = np.zeros(n_features), np.zeros(n_features)
+    def __init__(
+        self, n_features: int | tuple[int, ...], alpha: float = 0.999, beta: float = 0.9999
+    ) -> None:
+        shape = [check_count("n_features", size) for size in np.atleast_1d(n_features)]
+        self.alpha = check_number("alpha", alpha, 0, 1, strict=True)
+        self.beta = check_number("beta", beta, 0, 1, strict=True)
+        self.u, self.v, self._seen = np.zeros(shape), np.zeros(shape), np.zeros(shape)
 
-    def update(self, weights: ArrayLike, active: ArrayLike = True) -> "VarianceTracker":
-        """Take one step's weights, or a row a step. ``active`` marks the features equal to 1."""
-        rows = np.atleast_2d(np.asarray(weights, dtype=float))
-        if rows.shape[1:] != self.u.shape or not np.isfinite(rows).all():
-            raise ValueError(f"weights must hold {len(self.u)} finite numbers a step.")
-        mask = np.broadcast_to(active, rows.shape).astype(bool)
-        _track_all(self.u, self.v, rows, mask, self.alpha, self.beta)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Formats 1 and 2 counted no steps, and go on uncorrected.
+        vars(self).update({"_seen": np.full(state["u"].shape, np.inf)} | state)
+
+    def update(self, weights: Any, active: ArrayLike = True) -> Self:
+        """Take one step's weights, or a stack of steps. ``active`` flags the features in use."""
+        shape, is_parameter = self.u.shape, getattr(weights, "requires_grad", False)
+        steps = np.asarray(weights.detach().cpu().double() if is_parameter else weights, float)
+        if steps.shape[-len(shape) :] != shape or (is_parameter and steps.size != self.u.size):
+            raise ValueError(f"weights have the shape {steps.shape}, and n_features is {shape}.")
+        if not np.isfinite(steps).all():
+            raise ValueError("weights must be finite numbers.")
+        if np.shape(active)[-1:] not in ((), shape[-1:]) or not np.isin(active, (0, 1)).all():
+            raise ValueError(f"active must be a flag for each of the {shape[-1]} features.")
+        flags, decays = np.broadcast_to(active, steps.shape) != 0, (self.alpha, self.beta)
+        rows = [each.reshape(-1, self.u.size) for each in (steps, flags)]
+        _track_all(self.u.ravel(), self.v.ravel(), self._seen.ravel(), *rows, decays)
         return self

@@ -58,6 +58,8 @@ _CAPTIONS = {
     "should rise and fall with the latent, which the method never saw.",
     "cues": "Unseen accuracy of each method on each cue, with a mark for every seed.",
     "switch_and_swing": "Mean unseen accuracy for each switching chance and swing of the latent.",
+    "torch_weights": "The variance of each weight of a torch layer, against its size.",
+    "gating_map": "Gating's mean unseen accuracy for each switching chance and swing.",
     "stream_length": f"The readout's unseen accuracy against the length of the stream. {_BANDS}",
     "audit_weights": "Each tested column's weight in each block of time, with a 95% band.",
     "one_change": "The weights of three columns over time, with 95% bands. That of a is its "

@@ -109,11 +109,13 @@ def stream_length(runner: Runner, seeds: Sequence[int], steps: int, **stream: An
     return table.assign(method="stable_readout")
 
 
-def switch_and_swing(runner: Runner, seeds: Sequence[int], steps: int) -> pd.DataFrame:
-    """Gating and the readout on the one-hot world, whose latent swings about 0.85."""
+def switch_and_swing(
+    runner: Runner, seeds: Sequence[int], steps: int, method: str = "stable_readout"
+) -> pd.DataFrame:
+    """The readout, or gating, on the one-hot world, whose latent swings about 0.85."""
     cases = []
     for case in grid(
-        method=["stable_readout", "variance_gating"],
+        method=[method],
         switch=[1e-6, 1e-5, 1e-4, 1e-3, 1e-2],
         swing=[0.02, 0.05, 0.1, 0.2],
         seed=seeds,

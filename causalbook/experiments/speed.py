@@ -44,48 +44,25 @@ def ratios(task: str, ours: float, peers: dict[str, float]) -> pd.DataFrame:
 
 
 def learner() -> pd.DataFrame:
-    """A step of logistic regression with l1. Ours also updates u, v and the gates at every step."""
-    import torch
+    """Logistic regression with l1, in a batch and a call at a time. Ours also runs its gates."""
     from river import linear_model
 
     steps = ColoredMDP().draw(1_000_000)
-    X, y = steps.one_hot(), steps.label
-    floats = X.astype(float)
-    examples: list[Any] = [
-        ({int(i): 1.0 for i in np.flatnonzero(x)}, bool(t))
-        for x, t in zip(X[:20_000], y, strict=False)
-    ]
-    tensors = list(
-        zip(torch.tensor(floats[:1000]), torch.tensor(y[:1000, None]).double(), strict=True)
+    X, y = steps.one_hot().astype(float), steps.label
+    rows = list(zip(X[:50_000], y[:50_000].astype(bool).tolist(), strict=True))
+    dicts = [({int(i): 1.0 for i in np.flatnonzero(x)}, label) for x, label in rows]
+    sgd = SGDClassifier(
+        "log_loss", penalty="l1", learning_rate="constant", eta0=1e-3, shuffle=False
     )
 
-    def with_scikit_learn() -> None:
-        model = SGDClassifier(
-            "log_loss", penalty="l1", learning_rate="constant", eta0=1e-3, shuffle=False
-        )
-        model.partial_fit(floats, y, classes=[0, 1])
+    def singly(learn: Callable[[Any, Any], Any], examples: list) -> float:
+        return seconds(lambda: [learn(*example) for example in examples], 3) / len(examples)
 
-    def with_river() -> None:
-        model = linear_model.LogisticRegression(l1=1e-4)
-        for features, label in examples:
-            model.learn_one(features, label)
-
-    def with_torch() -> None:
-        model = torch.nn.Linear(12, 1).double()
-        optimiser = torch.optim.Adam(model.parameters())
-        for features, label in tensors:
-            optimiser.zero_grad()
-            loss = torch.nn.functional.binary_cross_entropy_with_logits(model(features), label)
-            (loss + 1e-4 * model.weight.abs().sum()).backward()
-            optimiser.step()
-
-    peers = {
-        "SGDClassifier": seconds(with_scikit_learn, 5) / len(y),
-        "River": seconds(with_river, 3) / len(examples),
-        "PyTorch loop": seconds(with_torch, 2) / len(tensors),
-    }
-    ours = seconds(lambda: OnlineLearner("working", warm_up=0).fit(X, y), 5) / len(y)
-    return ratios("learner step", ours, peers)
+    step = seconds(lambda: OnlineLearner("working").fit(X, y), 5) / len(y)
+    in_batch = {"SGDClassifier": seconds(lambda: sgd.partial_fit(X, y, classes=[0, 1]), 5) / len(y)}
+    river = {"River": singly(linear_model.LogisticRegression(l1=1e-4).learn_one, dicts)}
+    call = singly(OnlineLearner("working").partial_fit, rows)
+    return pd.concat([ratios("learner step", step, in_batch), ratios("learner call", call, river)])
 
 
 def readout(rows: int) -> pd.DataFrame:

@@ -5,19 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from causalbook.experiments._jobs.linear import online, oracle
-from causalbook.runs import Runner, grid, method_cases
-from causalbook.worlds.mdp import NOISE
+from causalbook import results
+from causalbook.experiments._jobs.linear import online, oracle, own_learner
+from causalbook.names import for_readers
+from causalbook.runs import Methods, Runner, grid, method_cases
+from causalbook.worlds.mdp import NOISE, ONE_HOT_LATENT
 
 RELEASED_GATING_STEPS = 10_000
-ONLINE_METHODS: dict[str, dict[str, Any]] = {
-    "online": {},
-    "online_irm": {"irm_penalty": 1.0, "learning_rate": 1e-4},
-    "variance_gating": {"gate_rule": "working"},
-    "variance_gating_printed": {"gate_rule": "printed"},
-    "variance_gating_printed_softmax": {"gate_rule": "printed_softmax"},
-    "variance_gating_printed_algorithm2": {"gate_rule": "printed_algorithm2"},
-}
+_ONLINE_IRM = {"irm_penalty": 1.0, "learning_rate": 1e-4}
 ORACLE_METHODS: dict[str, dict[str, Any]] = {
     "oracle_irm": {},
     "oracle_irm_printed": {"steps": 1000},
@@ -25,18 +20,33 @@ ORACLE_METHODS: dict[str, dict[str, Any]] = {
 _COLUMNS = ["method", "seed", "seen", "unseen"]
 
 
+def _gate_rules(steps: int) -> dict[str, dict[str, Any]]:
+    """The printed rules begin half way. The released one has a long warm-up, then a short burst."""
+    printed = ("printed", "printed_softmax", "printed_algorithm2")
+    released = {
+        "learning_rate": 1e-4,
+        "warm_up": 5 * steps,
+        "steps": 5 * steps + RELEASED_GATING_STEPS,
+    }
+    return {
+        "variance_gating": {"gate_rule": "working"},
+        **{f"variance_gating_{r}": {"gate_rule": r, "warm_up": steps // 2} for r in printed},
+        "variance_gating_released": {"gate_rule": "released", **released},
+    }
+
+
+def _controls(methods: Methods, latent: Sequence[float]) -> dict[str, dict[str, Any]]:
+    """The same with the latent held at its mean, so that nothing is spurious."""
+    steady = [sum(latent) / len(latent)]
+    return {f"{name}_control": {**own, "latent": steady} for name, own in methods.items()}
+
+
 def table1(
     runner: Runner, seeds: Sequence[int], latent: Sequence[float], steps: int, **learner: float
 ) -> pd.DataFrame:
-    """Every method on every seed. Gates start to move halfway through.
-
-    The released schedule is its own: a warm-up of five times ``steps``, then a short burst.
-    """
-    shared = {"latent": latent, "steps": steps, "warm_up": steps // 2, **learner}
-    released = {"gate_rule": "released", "learning_rate": 1e-4, "warm_up": 5 * steps}
-    methods = ONLINE_METHODS | {
-        "variance_gating_released": released | {"steps": 5 * steps + RELEASED_GATING_STEPS}
-    }
+    """Every method on every seed, and each gate rule's control."""
+    shared, rules = {"latent": latent, "steps": steps, **learner}, _gate_rules(steps)
+    methods = {"online": {}, "online_irm": _ONLINE_IRM} | rules | _controls(rules, latent)
     sample = {"latent": latent, "examples": min(steps, 10**6), "noise": learner.get("noise", NOISE)}
     tables = runner.run_together(
         (online, method_cases(methods, seeds, **shared)),
@@ -48,14 +58,36 @@ def table1(
 def table2(runner: Runner, seeds: Sequence[int], **stream: Any) -> pd.DataFrame:
     """Online IRM fed from replay buffers of two sizes."""
     cases = grid(buffer=[100_000, 500_000], seed=seeds)
-    table = runner.run(online, cases, **stream, **ONLINE_METHODS["online_irm"])
+    table = runner.run(online, cases, **stream, **_ONLINE_IRM)
     return table[["buffer", *_COLUMNS[1:]]]
 
 
 def stationary_control(
     runner: Runner, seeds: Sequence[int], latent: Sequence[float], steps: int, **learner: float
 ) -> pd.DataFrame:
-    """The working gates in a world whose latent is held at its mean, so nothing is spurious."""
-    fixed = {"latent": [sum(latent) / len(latent)], "steps": steps, "warm_up": steps // 2}
-    table = runner.run(online, grid(seed=seeds), gate_rule="working", **fixed, **learner)
-    return table.assign(method="variance_gating_control")
+    """The controls of Table 1, with the number of gates that each rule closed."""
+    controls = _controls(_gate_rules(steps), latent)
+    return runner.run_methods(online, controls, seeds, steps=steps, **learner)
+
+
+def compare(
+    learner: Any,
+    seeds: Sequence[int] = (0, 1),
+    runner: Runner | None = None,
+    steps: int = 1_000_000,
+) -> pd.DataFrame:
+    """Run your own learner and its steady control, beside the recorded and published Table 1.
+
+    Parameters
+    ----------
+    learner
+        Anything unfitted that has ``partial_fit(X, y)`` and ``predict(X)``. Each run has a copy.
+    seeds, runner, steps
+        The seeds to report, where to run (by default, on every core), and the stream's length.
+    """
+    own: dict = {type(learner).__name__: {"latent": ONE_HOT_LATENT}}
+    methods = own | _controls(own, ONE_HOT_LATENT)
+    rows = (runner or Runner()).run_methods(
+        own_learner, methods, seeds, learner=learner, steps=steps
+    )
+    return for_readers(results.side_by_side("table1", rows, ["method"], ["seen", "unseen"]))

@@ -20,8 +20,8 @@ def table4(
     """Table 4's 36 settings for each method. One fails if either accuracy is over a point below the
     ceiling, which is 75 at the paper's noise.
 
-    ``p`` is the gates' rate, the released rule's margin, or IRM's penalty weight. The released
-    schedule takes all of ``steps`` as its warm-up.
+    ``p`` is the gates' rate, the released rule's margin, or IRM's penalty weight; the working
+    rule has none. The released schedule takes all of ``steps`` as its warm-up.
     """
     shared = grid(learning_rate=[1e-3, 1e-4, 1e-5], l1=[1e-2, 1e-3, 1e-4], seed=seeds)
     schedule = {"steps": steps, "warm_up": 3 * steps // 5}
@@ -60,7 +60,7 @@ def wide_sweep(
     cases = [one | other for one in others for other in shrinkage]
     table = runner.run(online, cases, seed=seed, latent=latent, steps=steps, **chances)
     names = {0.0: "online", 1.0: "online_irm", 1e4: "online_irm_heavy"}
-    return table.drop(columns="closed_digit_gates").assign(
+    return table.drop(columns=["closed_digit_gates", "closed_colour_gates"]).assign(
         method=table.irm_penalty.map(names), seed=seed
     )
 

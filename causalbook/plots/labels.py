@@ -18,7 +18,7 @@ _LABELS = {
     "test": "Test accuracy (%)",
     "w": "Weight w",
     "v": "Variance v",
-    "gate": "Gate σ(g)",
+    "gate": "Gate",
     "e": "e, the chance of a flipped colour",
     "auc": "AUC",
     "rig": "RIG",

@@ -49,6 +49,15 @@ def feature_selection(points: float) -> Iterator[Claim]:
     aside = "a softmax of tiny numbers closes all gates alike"
     claim = figures("Section 3.1.2", "", "table1", "variance_gating", aside, **softmax)
     yield claim._replace(claim="A softmax rule for the gates would do as well")
+
+    def needs_drift(method: str) -> Evidence:
+        drifting, steady = (recorded("table1", method=method + end) for end in ("", "_control"))
+        text = f"{mean_text(drifting, ONLINE)}; steady {mean_text(steady, ONLINE)}"
+        return Evidence(text, drifting.unseen.mean() > 50 + points and steady.unseen.mean() < 50)
+
+    claim_text = "Gating shuts colour because it drifts"
+    reason = f"Unseen accuracy must pass {50 + points}, and stay under 50 with a steady latent."
+    yield Claim.tested("Table 1", claim_text, "no control", reason, needs_drift, **_GATING)
     for size in ("100000", "500000"):
         name = f"Online IRM with a buffer of {int(size):,}"
         yield figures("Table 2", name, "table2", size, printed=size)

@@ -126,6 +126,8 @@ class ColoredMDP:
 
     def _score(self, says_one: np.ndarray, digit: np.ndarray) -> dict[str, float]:
         """Exact accuracy, from a prediction for each example (rows) in each state of its cues."""
+        if not np.isin(says_one, (0, 1)).all():
+            raise ValueError("predict must give each example a label, 0 or 1, and not a chance.")
         says_one = np.array([says_one[digit == d].mean(0) for d in range(10)])
         is_one = np.where(np.arange(10) >= 5, 1 - self.noise, self.noise)
         cues_on = np.bitwise_count(np.arange(says_one.shape[1])).astype(int)

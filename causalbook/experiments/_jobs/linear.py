@@ -1,17 +1,22 @@
-"""Single runs on the one-hot MDP, which Figure 4 and Tables 1, 2 and 4 share."""
+"""Single runs of the linear learners: on the one-hot MDP, and on the benchmark of streams."""
 
 from collections.abc import Sequence
 from copy import deepcopy
+from inspect import signature
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from causalbook._support.substreams import Substream
 from causalbook.linear_irm import OracleIRM
 from causalbook.selection import OnlineLearner
 from causalbook.worlds.mdp import NOISE, ColoredMDP
 from causalbook.worlds.replay import replay
+from causalbook.worlds.streams import STREAMS
 
 _BUFFER = 500_000  # examples that v_iid is replayed from, as in the paper
+_TD_STEPS = 50  # whose targets are worked out together
 
 
 def _world(latent: Sequence[float], seed: int, settings: dict[str, Any]) -> ColoredMDP:
@@ -39,26 +44,35 @@ def train_oracle(seed: int, latent: Sequence[float], examples: int, **settings: 
 
 
 def _outcome(learner: OnlineLearner, world: ColoredMDP) -> dict[str, float]:
-    closed = {"closed_digit_gates": int((learner.gates_[:10] < 0.1).sum())}
+    is_closed = learner.gates_ < 0.1
+    closed = {
+        "closed_digit_gates": is_closed[:10].sum(),
+        "closed_colour_gates": is_closed[10:].sum(),
+    }
     return world.score_one_hot(learner.predict) | closed
 
 
 def online(seed: int, latent: Sequence[float], **settings: Any) -> pd.DataFrame:
-    """Exact accuracies of an online learner, and how many digit gates it has all but closed."""
+    """Exact accuracies of an online learner, and how many gates it has all but closed."""
     learner = train_online(seed, latent, **settings)
     return pd.DataFrame([_outcome(learner, _world(latent, seed, settings))])
 
 
 def over_gate_rates(
-    seed: int, latent: Sequence[float], steps: int, gate_rates: Sequence[float], **settings: Any
+    seed: int,
+    latent: Sequence[float],
+    steps: int,
+    gate_rates: Sequence[float],
+    warm_up: int,
+    **settings: Any,
 ) -> pd.DataFrame:
     """:func:`online` for each of ``gate_rates``. The warm-up is the same, so it is run once."""
     world = _world(latent, seed, settings)
-    warm = OnlineLearner(**settings)
-    for features, labels in world.chunks(warm.warm_up):
+    warm = OnlineLearner(warm_up=warm_up, **settings)
+    for features, labels in world.chunks(warm_up):
         warm.partial_fit(features, labels)
     learners = [deepcopy(warm).set_params(gate_rate=rate) for rate in gate_rates]
-    for features, labels in world.chunks(steps - warm.warm_up):
+    for features, labels in world.chunks(steps - warm_up):
         for learner in learners:
             learner.partial_fit(features, labels)
     return pd.DataFrame(
@@ -85,3 +99,31 @@ def shares(
             seed, latent, steps, _BUFFER if metric == "v_iid" else None, **learner
         ).v_
     return pd.DataFrame({"feature": range(12), "share": size / size.sum()})
+
+
+def own_learner(seed: int, learner: Any, latent: Sequence[float], steps: int) -> pd.DataFrame:
+    """Exact accuracies of a copy of anything that has ``partial_fit`` and ``predict``."""
+    world, model = ColoredMDP(latent, seed=seed), deepcopy(learner)
+    classes = {"classes": [0, 1]} if "classes" in signature(model.partial_fit).parameters else {}
+    for features, labels in world.chunks(steps):
+        model.partial_fit(features, labels, **classes)
+    return pd.DataFrame([world.score_one_hot(model.predict)])
+
+
+def on_stream(stream: str, seed: int, steps: int) -> pd.DataFrame:
+    """What each method shuts, and its mean squared error before each update of the second half."""
+    rng, rows = np.random.default_rng([seed, Substream.TABLE]), []
+    X, y, spurious, loss, discount = STREAMS[stream](rng, steps)
+    for method, first in {"online": 0, "variance_gating": 0, "oracle": spurious}.items():
+        learner = OnlineLearner("working" if method == "variance_gating" else None, loss=loss)
+        for half in np.array_split(np.arange(len(y) - 1), 2):
+            earlier = getattr(learner, "squared_errors_", 0)
+            for now in np.array_split(half, len(half) // _TD_STEPS if discount else 1):
+                future = discount * learner.predict(X[now + 1, first:]) if discount else 0
+                learner.partial_fit(X[now, first:], y[now] + future)
+        shut = np.r_[np.ones(first, bool), learner.gates_ == 0]
+        error = (learner.squared_errors_ - earlier) / len(half)
+        rows.append((method, spurious, shut[:spurious].sum(), shut[spurious:].sum(), error))
+    return pd.DataFrame(
+        rows, columns=["method", "spurious", "shut_rightly", "shut_wrongly", "loss"]
+    )

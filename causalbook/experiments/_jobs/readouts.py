@@ -54,7 +54,7 @@ def on_one_hot(
     """``"stable_readout"`` or ``"variance_gating"`` on the paper's twelve features."""
     world = ColoredMDP(latent, seed=seed, **chances)
     is_gating = method == "variance_gating"
-    model = OnlineLearner("working", warm_up=steps // 2) if is_gating else StableReadout()
+    model = OnlineLearner("working") if is_gating else StableReadout()
     for X, y in world.chunks(steps):
         model.partial_fit(X, y)
     removed = np.nan if is_gating else len(model.directions_)

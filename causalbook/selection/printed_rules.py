@@ -1,4 +1,4 @@
-"""The rules that move the gates σ(g) by each weight's variance v."""
+"""The paper's rules for the gates σ(g), as printed and as released. They rank features by v."""
 
 import numpy as np
 
@@ -15,9 +15,7 @@ def move_each_step(g: np.ndarray, v: np.ndarray, n: int, rule: int, rate: float)
     total = squares = 0.0
     for i in range(n):
         total, squares = total + v[i], squares + v[i] ** 2
-    if rule == WORKING:
-        centre, scale = total / n, rate / np.sqrt(squares)
-    elif rule == RELEASED:
+    if rule == RELEASED:
         centre, scale = (1 + rate) * total / n, 1 / np.sqrt(squares)
     else:
         centre, scale = 0.0, rate
