@@ -18,14 +18,6 @@ QUICK = {
 }
 
 
-class LearnerOfSigns(OnlineLearner):
-    """The checks feed real numbers, which the learner refuses."""
-
-    @staticmethod
-    def _as_flags(rows):
-        return np.ascontiguousarray(rows > 0)
-
-
 class DealtIRM(invariance.IRM):
     """The checks give no environments, which a penalised method needs."""
 
@@ -41,7 +33,7 @@ TORCH = dict.fromkeys(
 )
 EXCEPTIONS = {
     StableReadout: {},
-    LearnerOfSigns: dict.fromkeys(["check_fit2d_predict1d"], ONE_EXAMPLE),
+    OnlineLearner: dict.fromkeys(["check_fit2d_predict1d"], ONE_EXAMPLE),
     invariance.ERM: TORCH,
     DealtIRM: TORCH,
 }
@@ -52,7 +44,7 @@ EXCEPTIONS = {
     "model",
     [
         StableReadout(),
-        LearnerOfSigns(loss="squared"),
+        OnlineLearner(loss="squared"),
         invariance.ERM(**QUICK),
         DealtIRM(0.1, **QUICK),
     ],

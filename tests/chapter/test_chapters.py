@@ -58,6 +58,10 @@ PROMISED = {
         "cue_examples course cues",
         {"cues": f"data cue method {ACCURACIES}", "linear_tests": "problem method error"},
     ),
+    "your_stream": (
+        "torch_weights gating_map",
+        {"streams": "stream method shut_rightly shut_wrongly loss", "at_home": ACCURACIES},
+    ),
     "your_data": (
         "audit_weights",
         {

@@ -13,13 +13,14 @@ from causalbook.invariance import RobustNN
 from causalbook.linear_irm import OracleIRM
 from causalbook.pwb import PRINTED, BlockEvaluator, Network, Search
 from causalbook.pwb.evaluators import FixedSampleEvaluator
-from causalbook.selection import OnlineLearner
+from causalbook.selection import OnlineLearner, working_rule
 from causalbook.stability import drift, kalman
 from causalbook.stability.auditing.blocks import fit_blocks
 from causalbook.stability.auditing.heterogeneity import _Column
 from causalbook.stability.regression import LINEAR, Block
 from causalbook.stability.tracker import block_sums
 from causalbook.worlds.mdp import IMAGE_LATENT, ColoredMDP, ImageStream
+from causalbook.worlds.streams import STREAMS
 
 BOOK = Path(__file__).parents[2] / "book"
 
@@ -37,9 +38,41 @@ def test_the_gated_learner():
     steps = ColoredMDP().draw(3000)
     X, y = steps.one_hot(), steps.label
     weights, gates = plain("feature_selection", "gated_learner")(X, y, warm_up=500)
-    learner = OnlineLearner("working", warm_up=500).fit(X, y)
+    learner = OnlineLearner("released", learning_rate=1e-4, warm_up=500).fit(X, y)
     np.testing.assert_allclose([weights, gates], [learner.weights_, learner.gates_], atol=1e-7)
     assert np.ptp(gates) > 0.01
+
+
+def test_the_working_rules_sums(rng):
+    X = np.c_[rng.normal(5, 3, 10_240), rng.random((10_240, 3)) < 0.2]
+    y = X @ [0.2, 1, -1, 0] + rng.logistic(size=len(X)) > 1
+    learner = OnlineLearner("working").partial_fit(X[:8192], y[:8192])
+    (*w, at_origin), (*origin, _) = learner._sums[[working_rule.COPY, working_rule.ORIGIN]]
+    rows, labels = X[8192:] - origin, y[8192:]
+    sums = plain("feature_selection", "block_sums")(rows, labels, w, at_origin, 128)
+    fast = learner.partial_fit(X[8192:], labels)._blocks[:16]
+    np.testing.assert_allclose(sums, fast.swapaxes(0, 1), atol=1e-9)
+
+
+def test_the_working_rules_decisions(monkeypatch):
+    slow, fast, looks = plain("feature_selection", "working_rule"), working_rule.judge, []
+
+    def both(blocks, block_rows, step_size, is_number, is_shut):
+        *_, is_restless, shut = fast(blocks, block_rows, step_size, is_number, is_shut)
+        expected = slow(*blocks.swapaxes(0, 1), block_rows, step_size, is_number)
+        assert np.flatnonzero(shut).tolist() == sorted(expected)
+        looks.append((shut.sum(), (is_restless & ~shut).sum()))
+        return *_, is_restless, shut & False  # so that every look starts from open gates
+
+    monkeypatch.setattr(working_rule, "judge", both)
+    for name, stream in STREAMS.items():
+        if not name.startswith(("td", "flights", "police")):
+            X, y, _, loss, _ = stream(np.random.default_rng(0), 100_000)
+            OnlineLearner("working", loss=loss).fit(X, y)
+    steps = ColoredMDP().draw(100_000)
+    OnlineLearner("working").fit(steps.one_hot(), steps.label)
+    shut, spared = np.transpose(looks)
+    assert {0, 1, 2} <= set(shut) and np.count_nonzero(spared) > 10
 
 
 def test_irm():

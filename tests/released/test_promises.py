@@ -3,6 +3,7 @@
 Everything in the two folders was made by 69f45b6 (format 1) or fad8882 (format 2), and stays so.
 """
 
+import copy
 import gzip
 import json
 import pickle
@@ -55,9 +56,18 @@ def test_a_model_of_format_2_predicts_as_it_did_and_goes_on_learning(name):
     model, rows, before, after = STORED["models"][name].values()
     predictions = MAKER["predictions"]
     np.testing.assert_allclose(predictions(model, rows.get("X")), before, atol=1e-5)
-    if after is not None:
+    if after is not None and name != "learner working":  # whose rule is another now
         taught = MAKER["taught"](model, rows)
         np.testing.assert_allclose(predictions(taught, rows.get("X")), after, atol=1e-4)
+
+
+def test_a_gated_learner_of_format_2_keeps_its_gates_and_goes_on_under_the_working_rule():
+    learner = copy.deepcopy(STORED["models"]["learner working"]["model"])
+    gates, steps = learner.gates_, ColoredMDP(seed=1).draw(300_000)
+    assert 0 < gates.min() < gates.max() < 1
+    learner.partial_fit(steps.one_hot(), steps.label)
+    assert np.array_equal(learner.gates_[:10], gates[:10])
+    assert learner.report().verdict.tolist() == ["no drift found"] * 10 + ["shut"] * 2
 
 
 def test_a_report_and_advice_of_format_2_show_what_they_showed():

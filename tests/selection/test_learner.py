@@ -17,7 +17,7 @@ from tests.test_variance import equations_2_and_3
 @pytest.mark.parametrize("loss", ["log", "squared"])
 @pytest.mark.parametrize(
     ("rule", "irm"),
-    [(None, 0), (None, 2), ("working", 0), ("printed_algorithm2", 0), ("released", 0)],
+    [(None, 0), (None, 2), ("printed_algorithm2", 0), ("released", 0)],
 )
 @pytest.mark.parametrize("gate_rate", [0.05, 1e-3])
 def test_learner_equals_autograd_with_torch_adam(rng, loss, rule, irm, gate_rate):
@@ -38,7 +38,7 @@ def test_learner_equals_autograd_with_torch_adam(rng, loss, rule, irm, gate_rate
         if rule == "released" and step > 40:
             g = g - (v - (1 + gate_rate) * v.mean()) / np.linalg.norm(v)
         elif rule and step > 40:
-            g = g - gate_rate * ((v - v.mean()) / np.linalg.norm(v) if rule == "working" else v)
+            g = g - gate_rate * v
         u, v = equations_2_and_3(u, v, w.detach().numpy(), f, 0.9, 0.95)
     learner = OnlineLearner(
         rule,
@@ -72,7 +72,7 @@ def test_periodic_rules_move_at_step_50_000(rule, move):
 
 
 @pytest.mark.parametrize(
-    ("rule", "own"), [(None, 0.999), ("printed", 0.999), ("working", 0.9999), ("released", 0.99997)]
+    ("rule", "own"), [(None, 0.999), ("printed", 0.999), ("working", 0.999), ("released", 0.99997)]
 )
 def test_each_rule_has_its_own_alpha_unless_one_is_given(rule, own):
     for given_alpha, alpha in {None: own, 0.5: 0.5}.items():
@@ -81,8 +81,8 @@ def test_each_rule_has_its_own_alpha_unless_one_is_given(rule, own):
 
 
 def test_sharing_the_warm_up_changes_no_result():
-    settings = {"gate_rule": "working", "steps": 150_000, "warm_up": 70_001, "alpha": 0.999}
-    shared = linear.over_gate_rates(0, [0.8, 0.9], gate_rates=[1e-2, 1e-6], **settings)
+    settings = {"gate_rule": "printed_algorithm2", "steps": 150_000, "warm_up": 70_001}
+    shared = linear.over_gate_rates(0, [0.8, 0.9], gate_rates=[10, 1e-6], **settings)
     alone = [linear.online(0, [0.8, 0.9], gate_rate=p, **settings) for p in shared.gate_rate]
     assert shared.iloc[:, 1:].to_numpy().tolist() == [row.iloc[0].tolist() for row in alone]
     assert not alone[0].equals(alone[1])
@@ -105,7 +105,7 @@ def test_cutting_the_stream_changes_nothing(cuts, rule):
     [
         ({"alpha": 2}, [[1]], [1], "alpha"),
         ({"gate_rule": "best"}, [[1]], [1], "gate_rule"),
-        ({}, [[0.5]], [1], "binary"),
+        ({}, np.zeros((1, 100_001)), [1], "number of features"),
         ({}, [[np.nan]], [1], "NaN"),
         ({}, [[1]], [3], "0 and 1"),
         ({}, [[1]], [1, 0], "each of 1 rows"),
@@ -129,8 +129,25 @@ def test_gates_that_never_had_a_turn_say_so():
         with pytest.warns(UserWarning, match="warm_up"):
             learner.fit(X, y)
     with pytest.warns(UserWarning, match="warm_up"):
-        OnlineLearner("working").partial_fit(X, y).predict(X)
+        OnlineLearner("released").partial_fit(X, y).predict(X)
     with pytest.warns(UserWarning, match="afresh"):
-        OnlineLearner(warm_up=0).fit(X, y).set_params(gate_rule="working").partial_fit(X, y)
+        OnlineLearner(warm_up=0).fit(X, y).set_params(gate_rule="released").predict(X)
     with warnings.catch_warnings(action="error"):
-        OnlineLearner("working", warm_up=99).fit(X, y).predict(X)
+        OnlineLearner("released", warm_up=99).fit(X, y).predict(X)
+
+
+@pytest.mark.parametrize("rule", GATE_RULES)
+def test_it_predicts_before_the_first_update(rule):
+    learner = OnlineLearner(rule)
+    assert learner.predict([1, 0, 3]).tolist() == [0]
+    assert learner.decision_function(np.ones((2, 4))).tolist() == [0, 0]
+    assert learner.partial_fit([1, 0], 1).n_features_in_ == 2
+
+
+@pytest.mark.parametrize(("x", "y"), [([np.nan, 1], 1), ([np.inf, 1], 1), ([1, 0], 2), ([1], 1)])
+def test_a_single_example_that_is_refused_changes_nothing(x, y):
+    learner = OnlineLearner().partial_fit(np.ones(2), 1)
+    before = learner.state_.copy()
+    with pytest.raises(ValueError):
+        learner.partial_fit(np.array(x, float), y)
+    assert learner.steps_ == 1 and np.array_equal(learner.state_, before)

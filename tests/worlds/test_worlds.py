@@ -44,6 +44,11 @@ def test_exact_accuracy_agrees_with_a_rollout(rng):
         assert world.score_one_hot(predict)[part] == pytest.approx(sampled, abs=0.3)
 
 
+def test_chances_are_not_scored_as_labels():
+    with pytest.raises(ValueError, match="not a chance"):
+        ColoredMDP().score_one_hot(lambda rows: np.full(len(rows), 0.7))
+
+
 def test_image_accuracy_agrees_with_a_rollout(digits, rng):
     weights = rng.normal(size=(2, 14, 14)) + np.reshape([-0.1, 0.1], (2, 1, 1))
 

@@ -1,0 +1,117 @@
+"""The working rule shuts what drifts, and nothing else."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+from causalbook.experiments._jobs.linear import on_stream
+from causalbook.selection import OnlineLearner
+from causalbook.worlds.mdp import ColoredMDP
+from causalbook.worlds.streams import KEPT_APART, STREAMS
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def shop(rng, n=30_000, swing=1):
+    """The last feature's weight comes and goes."""
+    X = np.c_[rng.normal(size=n), rng.random(n) < 0.02, rng.random(n) < 0.5]
+    return X, X @ [1, 2, 0] + swing * (np.arange(n) // 3000 % 2) * X[:, 2] + rng.normal(size=n)
+
+
+def gated(**settings):
+    return OnlineLearner("working", loss="squared", **settings)
+
+
+@pytest.mark.parametrize("stream", [name for name in STREAMS if name not in KEPT_APART])
+def test_design_streams_lose_what_drifts_and_steady_ones_are_learnt_as_with_no_gates(stream):
+    plain, working, _ = on_stream(stream, seed=0, steps=300_000).itertuples()
+    assert (working.shut_rightly, working.shut_wrongly) == (working.spurious, 0)
+    assert (working.loss == pytest.approx(plain.loss, rel=1e-9)) == (working.spurious == 0)
+
+
+@pytest.mark.parametrize(
+    ("world", "steps", "shut", "best"),
+    [
+        ({}, 150_000, [10, 11], 75),
+        ({"latent": [0.84, 0.86]}, 1_000_000, [10, 11], 75),
+        ({"noise": 0.1}, 1_000_000, [10, 11], 90),
+        ({"latent": [0.85]}, 1_000_000, [], 85),
+    ],
+)
+def test_the_papers_world(world, steps, shut, best):
+    world = ColoredMDP(**world)
+    rows = world.draw(steps)
+    learner = OnlineLearner("working").fit(rows.one_hot(), rows.label)
+    assert np.flatnonzero(learner.gates_ == 0).tolist() == shut
+    assert world.score_one_hot(learner.predict)["seen"] == best
+
+
+def test_the_report_has_the_evidence_and_the_step(rng):
+    X, y = shop(rng)
+    table = pd.DataFrame(X, columns=["price", "rare", "advert"]).assign(unused=0)
+    learner = gated(record_every=512).fit(table, y)
+    report = learner.report()
+    assert report.verdict.tolist() == ["no drift found", "no drift found", "shut", "untested"]
+    assert (report.v / report.v_iid > 3).tolist() == [False, False, True, False]
+    assert report.shut_at["advert"] == learner.history_.query("gate == 0").step.min()
+    order = rng.permutation(len(y))
+    assert gated().fit(table.iloc[order], y[order]).report().shut_at.isna().all()
+
+
+def test_a_shut_feature_leaves_its_average_to_the_bias(rng):
+    X, y = shop(rng)
+    learner = gated().fit(X, y + 3 * X[:, 2])
+    step = learner.report().shut_at[2]
+    just_shut = gated().fit(X[:step], (y + 3 * X[:, 2])[:step])
+    assert just_shut.predict(X).mean() == pytest.approx((y + 3 * X[:, 2]).mean(), abs=0.3)
+
+
+@settings(max_examples=10)
+@given(st.floats(-6, 6), st.floats(-100, 100))
+def test_a_features_units_change_nothing(power, origin):
+    X, y = shop(np.random.default_rng(0))
+    converted = X.copy()
+    converted[:, 0] = (X[:, 0] + origin) * 10**power
+    first, second = gated().fit(X, y), gated().fit(converted, y)
+    assert second.gates_.tolist() == [1, 1, 0]
+    np.testing.assert_allclose(first.predict(X), second.predict(converted), atol=0.01)
+
+
+@settings(max_examples=10)
+@given(st.lists(st.integers(1, 29_999), unique=True))
+def test_cutting_or_storing_the_stream_changes_nothing(cuts):
+    X, y = shop(np.random.default_rng(0))
+    whole, cut = gated().fit(X, y), gated()
+    for rows in np.split(np.arange(len(y)), sorted(cuts)):
+        cut = pickle.loads(pickle.dumps(cut.partial_fit(X[rows], y[rows])))
+    assert np.array_equal(whole.predict(X), cut.predict(X))
+    assert whole.report().equals(cut.report())
+
+
+def test_single_rows_and_sparse_rows_give_the_same(rng):
+    X, y = shop(rng)
+    whole, singly = gated().fit(X, y), gated()
+    for row, target in zip(X, y, strict=True):
+        singly.partial_fit(row, target)
+    for other in (singly, gated().fit(sparse.csr_array(X), y)):
+        assert np.array_equal(whole.predict(X), other.predict(X))
+        assert whole.report().equals(other.report())
+
+
+def test_ten_thousand_sparse_features(rng):
+    X, y = shop(rng)
+    rare = sparse.random_array((len(y), 9997), density=1e-3, rng=rng) != 0
+    learner = gated().fit(sparse.hstack([X, rare]), y)
+    assert np.flatnonzero(learner.gates_ == 0).tolist() == [2]
+
+
+def test_memory_does_not_grow_and_a_fitted_learner_holds_no_row(rng):
+    X, y = shop(rng, 300_001)
+    short, long = (pickle.dumps(gated().fit(X[:n], y[:n])) for n in (20_001, len(y)))
+    assert len(long) < len(short) + 20
+    assert not pickle.loads(long)._sums[2:].any()
