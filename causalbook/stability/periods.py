@@ -25,12 +25,6 @@ class Periods:
     edges: np.ndarray
     cosines: int
 
-    def between(self, first: int, last: int) -> "Periods":
-        """The cuts from one row to another, counted from the first."""
-        cuts = (self.dates, self.segments, self.edges)
-        dates, segments, edges = (within(starts, first, last) for starts in cuts)
-        return Periods(dates, segments, edges, self.cosines)
-
     def of_rows(self, rows: np.ndarray) -> "Periods":
         """The same cuts, for a sorted sample of the rows."""
         cuts = (self.dates, self.segments, self.edges)

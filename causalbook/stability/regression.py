@@ -21,6 +21,12 @@ class Family(NamedTuple):
     mean: Callable[[np.ndarray], np.ndarray]
     variance: Callable[[np.ndarray], np.ndarray]
 
+    def evidence(self, y: np.ndarray) -> float:
+        """Rows of the rarer class, or their equal for a count or a quantity."""
+        if self is LOGISTIC:
+            return min(y.sum(), len(y) - y.sum())
+        return len(y) / 2 if self is LINEAR else min(y.sum(), len(y) / 2)
+
 
 def _exp(z: np.ndarray) -> np.ndarray:
     return np.exp(np.minimum(z, 50))
@@ -93,13 +99,24 @@ class Block:
         return Local(X, residual, curvature, hessian, residual @ X + penalty @ means, step, means)
 
 
-def cut(
-    X: np.ndarray, y: np.ndarray, offset: np.ndarray, periods: Periods, family: Family
-) -> list[Block]:
-    return [
-        Block(X[a:b], y[a:b], offset[a:b], within(periods.segments, a, b), family)
-        for a, b in pairwise(periods.edges)
-    ]
+class Response(NamedTuple):
+    """What a regression explains: the target, how its rows are cut, and their groups, if any."""
+
+    y: np.ndarray
+    family: Family
+    periods: Periods
+    group: np.ndarray | None = None
+
+    def blocks(self, X: np.ndarray, offset: np.ndarray) -> list[Block]:
+        segments = self.periods.segments
+        return [
+            Block(X[a:b], self.y[a:b], offset[a:b], within(segments, a, b), self.family)
+            for a, b in pairwise(self.periods.edges)
+        ]
+
+    def dispersion(self, fitted: np.ndarray) -> float:
+        """The squared residuals over what the family expects; for a quantity, their variance."""
+        return np.sum((self.y - fitted) ** 2) / self.family.variance(fitted).sum()
 
 
 class Fit(NamedTuple):
@@ -107,11 +124,13 @@ class Fit(NamedTuple):
     intercepts: list[np.ndarray]
     hessian: np.ndarray
 
+    def means(self, blocks: list[Block]) -> np.ndarray:
+        pairs = zip(blocks, self.intercepts, strict=True)
+        return np.concatenate([b.family.mean(b.scores(self.weights, own)) for b, own in pairs])
+
 
 def newton(
-    blocks: list[Block],
-    centre: np.ndarray,
-    intercepts: list[np.ndarray] | None = None,
+    blocks: list[Block], centre: np.ndarray, intercepts: list[np.ndarray] | None = None
 ) -> Fit:
     """Weights that the blocks share, shrunk toward ``centre``, and each block's own intercepts."""
 
@@ -138,13 +157,3 @@ def newton(
         if gain < 0.01 or blocks[0].family is LINEAR:
             break
     return Fit(weights, intercepts, hessian)
-
-
-def dispersion(y: np.ndarray, fitted: np.ndarray, family: Family) -> float:
-    """The squared residuals over what the family expects; for a quantity, their variance."""
-    return np.sum((y - fitted) ** 2) / family.variance(fitted).sum()
-
-
-def fitted_means(blocks: list[Block], fit: Fit) -> np.ndarray:
-    scores = [b.scores(fit.weights, own) for b, own in zip(blocks, fit.intercepts, strict=True)]
-    return blocks[0].family.mean(np.concatenate(scores))

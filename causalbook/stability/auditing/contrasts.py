@@ -1,6 +1,6 @@
 """The regressions that a target calls for, and one column's result in one of them."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -14,9 +14,9 @@ from causalbook.stability.auditing.design import Design
 from causalbook.stability.auditing.heterogeneity import CannotTell, explained_alone, judge
 from causalbook.stability.auditing.offsets import Model, fit_offset
 from causalbook.stability.auditing.relatives import families
-from causalbook.stability.periods import date_starts
+from causalbook.stability.periods import date_starts, plan
 from causalbook.stability.reading.extremes import capped
-from causalbook.stability.regression import LINEAR, LOGISTIC, POISSON, Family
+from causalbook.stability.regression import LINEAR, LOGISTIC, POISSON, Family, Response
 from causalbook.stability.table import Table
 
 
@@ -55,10 +55,8 @@ def contrasts(table: Table) -> tuple[list[Contrast], str]:
     else:
         (y, note), reading = capped(y, 0.01), "a quantity"
         found = [Contrast(every, (y - y.mean()) / y.std(), LINEAR, y.std(), f"units of {name}")]
-    return (
-        found,
-        f"The target {name} was read as {reading}{note and f', with {note}'}.{table.remark}",
-    )
+    reading += note and f", with {note}"
+    return found, f"The target {name} was read as {reading}.{table.remark}"
 
 
 @dataclass(frozen=True)
@@ -76,6 +74,9 @@ class Result:
     trajectory: pd.DataFrame
     describe: Callable[[], str]
     given_blanks: "Result | None" = None
+
+
+Outcomes = dict[Hashable, Result | CannotTell]
 
 
 def _trajectory(
@@ -103,31 +104,27 @@ def _trajectory(
     )
 
 
-def _results(
-    fits: BlockFits, design: Design, contrast: Contrast, when: pd.Series
-) -> Iterator[tuple[Hashable, Result | CannotTell]]:
-    middles = pd.Index(when.iloc[(fits.edges[:-1] + fits.edges[1:]) // 2])
+def _results(fits: BlockFits, design: Design, contrast: Contrast, when: pd.Series) -> Outcomes:
+    edges, found = fits.periods.edges, Outcomes()
+    middles = pd.Index(when.iloc[(edges[:-1] + edges[1:]) // 2])
     yardstick = np.sqrt(fits.noise) if contrast.family is LINEAR else 1.0
     for family in families(fits.spread, design.terms):
         terms = np.r_[tuple(design.terms[name] for name in family)]
         try:
             p_value, effect, dispersion = judge(fits, terms)
         except CannotTell as reason:
-            yield from ((name, reason) for name in family)
+            found |= dict.fromkeys(family, reason)
             continue
         for name in family:
             own, copies = np.r_[design.terms[name]], [other for other in family if other != name]
-            lead = (
-                explained_alone(fits, terms, np.flatnonzero(np.isin(terms, own))) if copies else 0.0
-            )
+            lead = explained_alone(fits, terms, own) if copies else 0.0
             trajectory = _trajectory(fits, terms, own, dispersion, design.levels.get(name))
+            trajectory.index = middles
             trajectory[["weight", "error"]] *= contrast.unit
-            in_words = partial(describe, name, trajectory, when, fits.edges, contrast.units)
+            in_words = partial(describe, name, trajectory, when, edges, contrast.units)
             sizes = contrast.unit * effect, effect / yardstick
-            yield (
-                name,
-                Result(p_value, *sizes, lead, copies, trajectory.set_axis(middles), in_words),
-            )
+            found[name] = Result(p_value, *sizes, lead, copies, trajectory, in_words)
+    return found
 
 
 def examine(
@@ -137,25 +134,24 @@ def examine(
     part_time: list[Hashable],
     model: Model,
     seed: int,
-) -> dict[Hashable, Result | CannotTell]:
+) -> Outcomes:
     """Each column's result in one regression.
 
     The arrival of a ``part_time`` column changes what the others have to explain. So they count as
     changed only if they do so both without it and beside it. The fit in which its blanks may
     interact with them is kept too, as ``given_blanks``.
     """
-    design, when = design.rows(contrast.rows), table.when.iloc[contrast.rows]
-    dates = date_starts(when)
-    group = None if table.group is None else table.group[contrast.rows]
+    design = replace(design, matrix=design.matrix[contrast.rows])
+    y, family, when = contrast.y, contrast.family, table.when.iloc[contrast.rows]
+    dates, group = date_starts(when), None if table.group is None else table.group[contrast.rows]
 
-    def results(terms: Design, offset: np.ndarray) -> dict[Hashable, Result | CannotTell]:
-        fits = fit_blocks(
-            terms.matrix, contrast.y, contrast.family, offset=offset, dates=dates, group=group
-        )
-        return dict(_results(fits, terms, contrast, when))
+    def results(terms: Design, offset: np.ndarray) -> Outcomes:
+        fits = fit_blocks(terms.matrix, y, family, offset=offset, dates=dates, group=group)
+        return _results(fits, terms, contrast, when)
 
     def offset_of(terms: Design) -> np.ndarray:
-        return fit_offset(model, terms, contrast.y, contrast.family, dates, group, seed)
+        periods = plan(dates, family.evidence(y), terms.matrix.shape[1])
+        return fit_offset(model, terms, Response(y, family, periods, group), seed)
 
     found = results(design, offset_of(design))
     if 0 < len(part_time) < len(design.terms):

@@ -1,4 +1,4 @@
-"""Sums of the rows' scores by date and by group, which show how far rows depend on each other.
+"""Sums of the rows' scores by date, which show how far dates depend on each other.
 
 A row's score is its centred terms times its residual: its part of the gradient in the weights.
 """
@@ -6,7 +6,6 @@ A row's score is its centred terms times its residual: its part of the gradient 
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import stats
 
 
@@ -82,15 +81,3 @@ def sum_by_date(
         slow,
         np.array([[sums[0], variance[0]], [sums[-1], variance[-1]]]),
     )
-
-
-class GroupSums(NamedTuple):
-    """The groups in a block, and how far each moves the block's weights."""
-
-    groups: np.ndarray
-    influence: np.ndarray
-
-
-def sum_by_group(influence: np.ndarray, group: np.ndarray) -> GroupSums:
-    sums = pd.DataFrame(influence).groupby(group).sum()
-    return GroupSums(sums.index.to_numpy(), sums.to_numpy(np.float32))

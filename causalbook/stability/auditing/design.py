@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ class Design:
     terms: dict[Hashable, slice]
     levels: dict[Hashable, list[str]]
     notes: dict[Hashable, str]
-    flags: dict[Hashable, int] = field(default_factory=dict)
+    flags: dict[Hashable, int]
 
     def names(self) -> list[str]:
         """A name for each term."""
@@ -43,9 +43,6 @@ class Design:
         return (
             self.matrix[:, self.flags[name]] if name in self.flags else np.zeros(len(self.matrix))
         )
-
-    def rows(self, rows: slice | np.ndarray) -> "Design":
-        return replace(self, matrix=self.matrix[rows])
 
     def without(self, names: Collection[Hashable]) -> "Design":
         terms, flags, kept = {}, {}, list[int]()

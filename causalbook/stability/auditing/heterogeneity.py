@@ -3,22 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from causalbook.stability.auditing.blocks import BlockFits
-from causalbook.stability.auditing.dependence import GroupSums
 
 _COARSEST, _MIDDLE = 4, 12
 _FEWEST_MEMORIES = 15
 _FEWEST_GROUPS = 20
-
-
-class Finding(NamedTuple):
-    """``dispersion`` is how many times larger the variance is than for independent rows."""
-
-    p_value: float
-    effect: float
-    dispersion: float
 
 
 class CannotTell(Exception):
@@ -77,15 +69,14 @@ def _dispersion_over_dates(fits: BlockFits, column: _Column) -> tuple[float, flo
     """How far dependence between dates inflates Q, and the degrees of freedom of that estimate."""
     blocks, responses = len(fits.weights), fits.fluctuations[:, :, column.terms]
     if cosines := responses.shape[1]:
-        if _FEWEST_MEMORIES * fits.memory[column.terms].max() > max(
-            45, fits.by_date.count / blocks
-        ):
+        memory = fits.by_date.memory[column.terms].max()
+        if _FEWEST_MEMORIES * memory > max(45, fits.by_date.count / blocks):
             raise CannotTell("neighbouring rows are too alike for a table of this length")
         observed = np.einsum("kmi,kij,kmj->", responses, column.precision, responses) / cosines
         # The levels of one column move together, so they do not multiply the evidence on noise.
         return observed / column.information, cosines * min(column.information, blocks)
     correlation, is_clear = fits.by_date.persistence(column.terms)
-    if fits.by_group is not None:  # which accounts for a unit's likeness from date to date
+    if fits.by_group:  # which accounts for a unit's likeness from date to date
         return 1.0, np.inf
     if is_clear and correlation > 0.5:
         raise CannotTell("one date is too like the next, as in a panel; name the group")
@@ -94,14 +85,14 @@ def _dispersion_over_dates(fits: BlockFits, column: _Column) -> tuple[float, flo
     return as_if_for_ever if is_clear else min(as_if_fading, as_if_for_ever), np.inf
 
 
-def _dispersion_over_groups(blocks: list[GroupSums], column: _Column) -> tuple[float, float]:
+def _dispersion_over_groups(blocks: list[pd.DataFrame], column: _Column) -> tuple[float, float]:
     """The Q that the groups would give one at a time, summed, over its degrees of freedom."""
     _, precision, freedom = column.changes(_COARSEST)
     period = np.searchsorted(_starts(_COARSEST, len(blocks)), range(len(blocks)), "right") - 1
-    n_groups = 1 + max(block.groups.max() for block in blocks)
+    n_groups = 1 + max(block.index.max() for block in blocks)
     weighted = np.zeros((len(precision), n_groups, len(column.terms)))
     for k, block in enumerate(blocks):
-        weighted[period[k], block.groups] += block.influence[:, column.terms] @ column.precision[k]
+        weighted[period[k], block.index] += block.to_numpy()[:, column.terms] @ column.precision[k]
     if np.count_nonzero(weighted.any((0, 2))) < _FEWEST_GROUPS:
         raise CannotTell(f"there are fewer than {_FEWEST_GROUPS} groups")
     changes = weighted @ _invert(precision) - weighted.sum(0) @ _invert(precision.sum(0))
@@ -109,10 +100,11 @@ def _dispersion_over_groups(blocks: list[GroupSums], column: _Column) -> tuple[f
     return q.sum() / freedom, freedom * q.sum() ** 2 / np.sum(q**2)
 
 
-def judge(fits: BlockFits, terms: slice | np.ndarray) -> Finding:
-    """Test one column's ``terms``, or raise :class:`CannotTell`.
+def judge(fits: BlockFits, terms: np.ndarray) -> tuple[float, float, float]:
+    """The p-value, effect and dispersion of one column's ``terms``, or :class:`CannotTell`.
 
-    With w[g] the weights in period g, w their precision-weighted mean and d the dispersion,
+    The dispersion d is how many times larger the variance is than for independent rows. With w[g]
+    the weights in period g, and w their precision-weighted mean,
 
         Q = Σ_g (w[g] - w)ᵀ P[g] (w[g] - w),    Q / (d · freedom) ~ F.
 
@@ -125,7 +117,7 @@ def judge(fits: BlockFits, terms: slice | np.ndarray) -> Finding:
     if column.information < 1.5:
         raise CannotTell("too little information in most periods")
     sources = [_dispersion_over_dates(fits, column)]
-    if fits.by_group is not None:
+    if fits.by_group:
         sources.append(_dispersion_over_groups(fits.by_group, column))
     dispersion = 1 + sum(max(0.0, ratio - 1) for ratio, _ in sources)
     noise_freedom = min(1e6, *(freedom for _, freedom in sources))
@@ -138,11 +130,12 @@ def judge(fits: BlockFits, terms: slice | np.ndarray) -> Finding:
         size = np.average(sizes, weights=np.einsum("gij,ji->g", precision, column.spread))
         results.append((p_value, np.sqrt(size * max(0, 1 - dispersion * freedom / q))))
     p_value, effect = min(results, key=lambda result: (result[0], -result[1]))
-    return Finding(min(1.0, p_value * len(results)), effect, dispersion)
+    return min(1.0, p_value * len(results)), effect, dispersion
 
 
 def explained_alone(fits: BlockFits, terms: np.ndarray, own: np.ndarray) -> float:
-    """How much of the Q of ``terms`` a change in those at the places ``own`` would explain."""
+    """How much of the Q of ``terms`` a change in their part ``own`` would explain."""
+    own = np.flatnonzero(np.isin(terms, own))
     change, precision, _ = _Column(fits, terms).changes(_MIDDLE)
     weighted = np.einsum("gij,gj->gi", precision, change)[:, own]
     covariance = _invert(precision[..., *np.ix_(own, own)])

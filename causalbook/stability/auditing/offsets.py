@@ -13,19 +13,9 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import threadpool_limits
 
 from causalbook._support.substreams import Substream
-from causalbook.stability.auditing.blocks import evidence
 from causalbook.stability.auditing.design import Design
 from causalbook.stability.cross_fitting import FOLDS, out_of_fold
-from causalbook.stability.periods import Periods, plan
-from causalbook.stability.regression import (
-    LINEAR,
-    LOGISTIC,
-    Family,
-    cut,
-    dispersion,
-    fitted_means,
-    newton,
-)
+from causalbook.stability.regression import LINEAR, LOGISTIC, Response, newton
 
 Model: TypeAlias = str | BaseEstimator
 _MOST_ROWS = 100_000  # to learn from; every row is then predicted
@@ -69,15 +59,13 @@ def _pairs(X: np.ndarray, residual: np.ndarray, budget: float) -> tuple[np.ndarr
     return first, second
 
 
-def _smooth(
-    design: Design, y: np.ndarray, family: Family, periods: Periods, sample: np.ndarray
-) -> np.ndarray:
+def _smooth(design: Design, sample: np.ndarray, sampled: Response) -> np.ndarray:
     """The scores of a regression with bends in its lines, and products of its terms.
 
     Trees fit such smooth shapes only coarsely, and what they missed would look like change.
     """
     numbers = [place.start for name, place in design.terms.items() if name not in design.levels]
-    budget, X = min(_MOST_KNOTS, evidence(y[sample], family) / 25), design.matrix[sample]
+    budget, X = min(_MOST_KNOTS, sampled.family.evidence(sampled.y) / 25), design.matrix[sample]
     (bent, knots), centre = _bends(X, numbers, budget), X.mean(0)
     first = second = np.zeros(0, int)
 
@@ -85,26 +73,25 @@ def _smooth(
         products = (X[:, first] - centre[first]) * (X[:, second] - centre[second])
         return np.hstack([X, np.maximum(X[:, bent] - knots, 0), products])
 
-    blocks = cut(basis(X), y[sample], np.zeros(len(X)), periods, family)
+    blocks = sampled.blocks(basis(X), np.zeros(len(X)))
     fit = newton(blocks, np.zeros(blocks[0].X.shape[1]))
-    residual = y[sample] - fitted_means(blocks, fit)
-    first, second = _pairs(X - centre, residual, budget / 3)
+    first, second = _pairs(X - centre, sampled.y - fit.means(blocks), budget / 3)
     if len(first):
-        blocks = cut(basis(X), y[sample], np.zeros(len(X)), periods, family)
+        blocks = sampled.blocks(basis(X), np.zeros(len(X)))
         fit = newton(blocks, np.r_[fit.weights, np.zeros(len(first))], fit.intercepts)
-    chunks = _chunks(np.arange(len(y)))
+    chunks = _chunks(np.arange(len(design.matrix)))
     scores = np.concatenate([basis(design.matrix[rows]) @ fit.weights for rows in chunks])
     return scores - scores.mean()
 
 
 def _scaled(
-    proposal: np.ndarray, y: np.ndarray, offset: np.ndarray, family: Family, periods: Periods
+    proposal: np.ndarray, offset: np.ndarray, response: Response
 ) -> tuple[float, float, np.ndarray]:
     """The best multiple of a ``proposal`` to add, its z-score, and the mean that then results."""
-    blocks = cut(proposal[:, None], y, offset, periods, family)
+    blocks = response.blocks(proposal[:, None], offset)
     fit = newton(blocks, np.zeros(1))
-    fitted = fitted_means(blocks, fit)
-    noise = dispersion(y, fitted, family) + 1e-12
+    fitted = fit.means(blocks)
+    noise = response.dispersion(fitted) + 1e-12
     return fit.weights[0], fit.weights[0] * np.sqrt(fit.hessian[0, 0] / noise), fitted
 
 
@@ -126,19 +113,13 @@ def _tree_columns(design: Design, offset: np.ndarray, sample: np.ndarray) -> np.
 
 
 def _trees(
-    design: Design,
-    y: np.ndarray,
-    family: Family,
-    periods: Periods,
-    sample: np.ndarray,
-    fold: np.ndarray,
-    seed: int,
+    design: Design, sample: np.ndarray, sampled: Response, fold: np.ndarray, seed: int
 ) -> np.ndarray:
     """A smooth fit, and then boosted trees for the rest, as far as they help out of fold.
 
     Both are fitted beside the segments' intercepts, so that neither learns how the base rate moves.
     """
-    offset = _smooth(design, y, family, periods, sample)
+    offset, family = _smooth(design, sample, sampled), sampled.family
     columns = _tree_columns(design, offset, sample)
     trees = HistGradientBoostingRegressor(
         learning_rate=0.2,
@@ -151,18 +132,18 @@ def _trees(
         n_iter_no_change=5,
         random_state=seed % 2**32,
     )
-    _, _, fitted = _scaled(np.zeros(len(sample)), y[sample], offset[sample], family, periods)
+    _, _, fitted = _scaled(np.zeros(len(sample)), offset[sample], sampled)
 
     def newton_step(learn: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """One step of Newton's method is a weighted regression on the working residuals."""
         train, curvature = learn[sample], np.maximum(family.variance(fitted), 1e-3)
-        working, weight = (y[sample] - fitted) / curvature, curvature[train]
+        working, weight = (sampled.y - fitted) / curvature, curvature[train]
         trees.fit(columns[sample[train]], working[train], None if family is LINEAR else weight)
         return np.concatenate([trees.predict(part) for part in _chunks(columns[rows])])
 
     for _ in range(_MOST_ROUNDS):
         proposal = out_of_fold(fold, newton_step, design.matrix.size)
-        share, z, fitted = _scaled(proposal[sample], y[sample], offset[sample], family, periods)
+        share, z, fitted = _scaled(proposal[sample], offset[sample], sampled)
         if z > 2:
             offset = offset + share * proposal
         if z < 10 or family is LINEAR:
@@ -171,9 +152,10 @@ def _trees(
 
 
 def _users_model(
-    model: Any, design: Design, y: np.ndarray, family: Family, sample: np.ndarray, fold: np.ndarray
+    model: Any, design: Design, response: Response, sample: np.ndarray, fold: np.ndarray
 ) -> np.ndarray:
     """Out-of-fold scores of an estimator that is given the design's terms as a DataFrame."""
+    y, family = response.y, response.family
     if is_classifier(model) and family is not LOGISTIC:
         raise ValueError(f"{type(model).__name__} is a classifier, but the target is not classes.")
     X = pd.DataFrame(design.matrix, columns=design.names(), copy=False)
@@ -197,16 +179,9 @@ def _users_model(
     )
 
 
-def fit_offset(
-    model: Model,
-    design: Design,
-    y: np.ndarray,
-    family: Family,
-    dates: np.ndarray,
-    group: np.ndarray | None,
-    seed: int,
-) -> np.ndarray:
+def fit_offset(model: Model, design: Design, response: Response, seed: int) -> np.ndarray:
     """Each row's score under ``model``. A group's rows are held out together."""
+    y, family, periods, group = response
     if model == "linear":
         return np.zeros(len(y))
     rng = np.random.default_rng([seed, Substream.RANDOM_FOLDS])
@@ -214,11 +189,11 @@ def fit_offset(
     units = np.arange(len(y)) if group is None else np.unique(group, return_inverse=True)[1]
     units = units if units.max() >= FOLDS else np.arange(len(y))
     fold = rng.permutation(units.max() + 1)[units] % FOLDS
-    periods = plan(dates, evidence(y, family), design.matrix.shape[1]).of_rows(sample)
+    sampled = Response(y[sample], family, periods.of_rows(sample))
     if model == "trees":
         with threadpool_limits(1, "openmp"):  # small trees gain little, and stall on a busy machine
-            return _trees(design, y, family, periods, sample, fold, seed)
-    scores = _users_model(model, design, y, family, sample, fold)
+            return _trees(design, sample, sampled, fold, seed)
+    scores = _users_model(model, design, response, sample, fold)
     scores -= scores.mean()
-    share, _, _ = _scaled(scores[sample], y[sample], np.zeros(len(sample)), family, periods)
+    share, _, _ = _scaled(scores[sample], np.zeros(len(sample)), sampled)
     return max(0.0, share) * scores

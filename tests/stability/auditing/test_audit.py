@@ -21,7 +21,7 @@ def test_block_weights_equal_a_plain_logistic_regression():
     table = simulate("abrupt", 40_000, width=3)
     X, y = table.drop(columns="y").to_numpy(), table.y.to_numpy(float)
     fits = fit_blocks(X, y, LOGISTIC)
-    rows = slice(*fits.edges[:2])
+    rows = slice(*fits.periods.edges[:2])
     segments = np.eye(4)[np.arange(rows.stop) * 4 // rows.stop]
     plain = LogisticRegression(C=1e9, fit_intercept=False, tol=1e-8).fit(
         np.c_[X[rows], segments], y[rows]
