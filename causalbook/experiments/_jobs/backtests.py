@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ def _flagged(table: Table, origin: int) -> list:
 def _scored(
     history: History, cuts: np.ndarray, names: Sequence[str], flagged: list
 ) -> pd.DataFrame:
-    """Each named strategy's mean loss from the first of ``cuts`` to the last."""
+    """Each named strategy's mean loss over ``cuts``: frozen, and with labels arriving at each."""
     filter_alone = partial(tracking, history, time_column=False)
     base: Any = TrackingClassifier if history.table.has_classes else TrackingRegressor
 
@@ -66,7 +67,12 @@ def _scored(
         "one_pace": partial(filter_alone, OnePace),
         "full_trust": partial(filter_alone, NoShrinkage),
     }
-    rows = [(n, *map(np.mean, future_losses(history, strategies[n](), cuts, True))) for n in names]
+    rows = []
+    for name in names:
+        strategy = strategies[name]()
+        frozen = future_losses(history, strategy, cuts[0], cuts[-1])
+        later = [future_losses(history, strategy, *span) for span in pairwise(cuts[1:])]
+        rows.append((name, frozen.mean(), np.hstack([frozen[: cuts[1] - cuts[0]], *later]).mean()))
     return pd.DataFrame(rows, columns=["strategy", "loss", "loss_arriving"])
 
 
@@ -96,18 +102,15 @@ def on_trajectory(
 
     That loss is measured against the same rows with a weight that always had its future value.
     """
-    weight, past = (
-        drifting.TRAJECTORIES[course](np.arange(rows) / rows),
-        int(drifting.FUTURE * rows),
-    )
+    weight = drifting.TRAJECTORIES[course](np.arange(rows) / rows)
+    past = int(drifting.FUTURE * rows)
     always = np.r_[np.full(past, weight[past:].mean()), weight[past:]]
     changing, steady = (
         _simulated(w, seed, models[model], target == "classes") for w in (weight, always)
     )
-    cuts = np.array([past, rows])
-    left = future_losses(changing, dropping(changing, []), cuts)[0].mean()
-    tracked = future_losses(changing, tracking(changing), cuts)[0].mean()
-    caused = left - future_losses(steady, dropping(steady, []), cuts)[0].mean()
+    left = future_losses(changing, dropping(changing, []), past, rows).mean()
+    tracked = future_losses(changing, tracking(changing), past, rows).mean()
+    caused = left - future_losses(steady, dropping(steady, []), past, rows).mean()
     won_back = np.nan if course == "steady" else 100 * (left - tracked) / caused
     return pd.DataFrame({"relative_loss": [100 * tracked / left], "won_back": won_back})
 

@@ -17,7 +17,7 @@ def _tuned(
 ) -> Strategy:
     past = History(history.table.rows(slice(origin)), history.model)
     cuts = past.stretch(0.8, 1)
-    losses = [future_losses(history, strategy(value), cuts)[0].mean() for value in values]
+    losses = [future_losses(history, strategy(value), *cuts).mean() for value in values]
     return strategy(values[int(np.argmin(losses))])
 
 

@@ -26,9 +26,7 @@ _STRATEGIES = {
     "drop": "drop the flagged columns",
     "track": "track the weights",
 }
-_STRETCHES = (
-    4  # of each origin's future; their scatter gives the interval, so one origin's are needed
-)
+_STRETCHES = 4  # of each origin's future; their scatter gives the interval, so all 4 are needed
 _SAME = 1e-4  # a gain under this share of the loss is rounding
 
 
@@ -82,7 +80,7 @@ def _stretch_losses(history: History, alpha: float) -> pd.DataFrame:
         except NotEnoughData:
             continue
         strategies = dropping(history, []), dropping(history, flagged), tracking(history)
-        rows = np.column_stack([future_losses(history, s, cuts)[0] for s in strategies])
+        rows = np.column_stack([future_losses(history, s, cuts[0], cuts[-1]) for s in strategies])
         losses += [part.mean(0) for part in np.split(rows, cuts[1:-1] - cuts[0])]
         scored_to = cuts[-1]
     if len(losses) < _STRETCHES:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -120,18 +119,6 @@ def tracking(history: History, tracker: Any = None, **options: Any) -> Strategy:
     return Strategy(X, learn)
 
 
-def future_losses(
-    history: History, strategy: Strategy, cuts: np.ndarray, arriving: bool = False
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's loss from the first of ``cuts`` to the last: frozen, and with labels arriving.
-
-    If they are ``arriving``, the strategy learns the labels up to each cut before it goes on.
-    """
-    frozen = history.losses(strategy.learn(cuts[0]), strategy.X, slice(cuts[0], cuts[-1]))
-    updated = frozen.copy()
-    for first, last in pairwise(cuts[1:] if arriving else []):
-        model = strategy.learn(first)
-        updated[first - cuts[0] : last - cuts[0]] = history.losses(
-            model, strategy.X, slice(first, last)
-        )
-    return frozen, updated
+def future_losses(history: History, strategy: Strategy, first: int, last: int) -> np.ndarray:
+    """Each row's loss from ``first`` to ``last``, with the labels known only before ``first``."""
+    return history.losses(strategy.learn(first), strategy.X, slice(first, last))
