@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array
 from torch import Tensor, nn
 
 from causalbook._support.compiler import compiled
@@ -13,31 +13,20 @@ _SPARSE_BELOW = 0.2  # share of non-zero inputs; this decides the speed alone
 
 
 @compiled
-def _times(
-    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, weight: np.ndarray, out: np.ndarray
+def _add_product(
+    rows: np.ndarray, columns: np.ndarray, values: np.ndarray, dense: np.ndarray, out: np.ndarray
 ) -> None:
-    for row in range(len(out)):
-        for k in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            column, value = np.uint64(columns[k]), values[k]
-            for j in range(weight.shape[1]):
-                out[row, j] += value * weight[column, j]
+    """``out += S @ dense``, where the sparse matrix S has ``values`` at (``rows``, ``columns``)."""
+    for k in range(len(values)):
+        row, column, value = np.uint64(rows[k]), np.uint64(columns[k]), values[k]
+        for j in range(dense.shape[1]):
+            out[row, j] += value * dense[column, j]
 
 
-@compiled
-def _transposed_times(
-    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, slope: np.ndarray, out: np.ndarray
-) -> None:
-    for row in range(len(slope)):
-        for k in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            column, value = np.uint64(columns[k]), values[k]
-            for j in range(slope.shape[1]):
-                out[column, j] += value * slope[row, j]
-
-
-def compress(inputs: Tensor) -> Tensor | csr_array:
+def compress(inputs: Tensor) -> Tensor | coo_array:
     """The form in which a fixed batch is quickest to multiply."""
     is_sparse = inputs.is_cpu and np.count_nonzero(inputs.numpy()) < _SPARSE_BELOW * inputs.numel()
-    return csr_array(inputs.numpy()) if is_sparse else inputs
+    return coo_array(inputs.numpy()) if is_sparse else inputs
 
 
 class _SparseAffine(torch.autograd.Function):
@@ -47,18 +36,18 @@ class _SparseAffine(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(context: Any, inputs: csr_array, weight: Tensor, bias: Tensor) -> Tensor:
+    def forward(context: Any, inputs: coo_array, weight: Tensor, bias: Tensor) -> Tensor:
         context.inputs = inputs
         out = bias.detach().repeat(inputs.shape[0], 1)
         by_input = weight.detach().T.contiguous().numpy()
-        _times(inputs.indptr, inputs.indices, inputs.data, by_input, out.numpy())
+        _add_product(inputs.row, inputs.col, inputs.data, by_input, out.numpy())
         return out
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[None, Tensor, Tensor]:
         inputs, slope = context.inputs, gradients[0].contiguous()
         out = slope.new_zeros(inputs.shape[1], slope.shape[1])
-        _transposed_times(inputs.indptr, inputs.indices, inputs.data, slope.numpy(), out.numpy())
+        _add_product(inputs.col, inputs.row, inputs.data, slope.numpy(), out.numpy())
         return None, out.T.contiguous(), slope.sum(0)
 
 
@@ -70,8 +59,8 @@ def linear(n_in: int, n_out: int) -> nn.Linear:
     return layer
 
 
-def _affine(inputs: Tensor | csr_array, weight: Tensor, bias: Tensor) -> Tensor:
-    if isinstance(inputs, csr_array):
+def _affine(inputs: Tensor | coo_array, weight: Tensor, bias: Tensor) -> Tensor:
+    if isinstance(inputs, coo_array):
         return _SparseAffine.apply(inputs, weight, bias)
     return nn.functional.linear(inputs, weight, bias)
 
@@ -83,7 +72,7 @@ class TwoLayers(nn.Module):
         super().__init__()
         self.first, self.second = linear(n_inputs, width), linear(width, width)
 
-    def forward(self, inputs: Tensor | csr_array) -> Tensor:
+    def forward(self, inputs: Tensor | coo_array) -> Tensor:
         return self.second(_affine(inputs, self.first.weight, self.first.bias).relu_()).relu_()
 
 
@@ -96,7 +85,7 @@ class ConvThenLinear(nn.Module):
         self.kernels = nn.Parameter(nn.init.xavier_uniform_(torch.empty(4, shape[0], 3, 3)))
         self.layer = linear(4 * shape[1] * shape[2], width)
 
-    def forward(self, inputs: Tensor | csr_array) -> Tensor:
+    def forward(self, inputs: Tensor | coo_array) -> Tensor:
         # Convolving the layer's weights once costs far less than convolving every image.
         maps = self.layer.weight.view(-1, 4, *self.size)
         folded = nn.functional.conv_transpose2d(maps, self.kernels, padding=1)

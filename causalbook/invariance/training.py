@@ -160,13 +160,10 @@ class ERM(ClassifierMixin, BaseEstimator):
             raise ValueError('"conv" needs X of shape (examples, channels, height, width).')
         for name in ("penalty_weight", "l2", "learning_rate", "penalty_learning_rate"):
             check_number(name, getattr(self, name))
-        for name, low in {
-            "width": 1,
-            "batch_size": 1,
-            "warm_up_steps": 0,
-            "penalty_steps": 0,
-        }.items():
-            check_count(name, getattr(self, name), low)
+        check_count("width", self.width)
+        check_count("batch_size", self.batch_size)
+        check_count("warm_up_steps", self.warm_up_steps, 0)
+        check_count("penalty_steps", self.penalty_steps, 0)
         if not isinstance(self.backbone, nn.Module | None):
             raise TypeError(f"backbone must be a torch module, not {self.backbone!r}.")
         if self.penalty_batch_size is not None:

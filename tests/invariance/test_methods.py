@@ -3,7 +3,7 @@ from math import exp, log
 import numpy as np
 import pytest
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array
 from scipy.spatial.distance import jensenshannon
 from scipy.stats import entropy
 from sklearn.base import clone
@@ -93,7 +93,7 @@ def test_posterior_penalty():
 @pytest.mark.parametrize("body", [layers.TwoLayers(40, 7), layers.ConvThenLinear((2, 4, 5), 7)])
 def test_sparse_inputs_give_the_dense_values_and_gradients(body, rng):
     X = torch.tensor(rng.normal(size=(30, 40)) * (rng.random((30, 40)) < 0.1)).float()
-    assert isinstance(layers.compress(X), csr_array)
+    assert isinstance(layers.compress(X), coo_array)
     dense, sparse = body(X), body(layers.compress(X))
     torch.testing.assert_close(dense, sparse)
     torch.testing.assert_close(
