@@ -38,8 +38,6 @@ def balancing_weights(cues: np.ndarray, labels: np.ndarray) -> np.ndarray:
     keeps a rare row from outweighing the rest: for two equal classes it comes to
     2 P(not y | cell).
     """
-    if not cues.shape[1]:
-        return np.ones(len(labels))
     cell, classes = _cells(cues), labels.max() + 1
     flat = np.bincount(classes * cell + labels, minlength=classes * (cell.max() + 1))
     counts = flat.reshape(-1, classes)

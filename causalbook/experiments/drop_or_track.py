@@ -6,11 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalbook.experiments._jobs.backtests import (
-    at_origin,
-    on_ending,
-    on_trajectory,
-)
+from causalbook.experiments._jobs.backtests import at_origin, on_ending, on_trajectory
 from causalbook.runs import Runner, grid
 from causalbook.stability.advice.backtest import ORIGINS, boosted_trees, linear_model
 from causalbook.worlds import bank, drifting, real_tables

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from causalbook import restless
 from causalbook._support.checks import check_choice, check_count, check_number
 from causalbook.images import Images
 from causalbook.pwb import bits
@@ -73,16 +72,8 @@ class Evaluator(ABC):
         return np.vstack([count_products(network.packed_features(x), y) for x, y in windows])
 
     def _stable_view(self, network: Network, windows: list[Window], use_v: bool) -> StableView:
-        """Restless directions over the time of one stream, or between several."""
-        parts = [with_label(network.packed_features(x), y) for x, y in windows]
-        words = [np.arange(part.shape[1]) for part in parts]
-        if len(parts) == 1:
-            find, places = restless.over_time, words[0] // self._block_words(len(words[0]))
-        else:
-            folds = [restless.FOLDS * k + word % restless.FOLDS for k, word in enumerate(words)]
-            find, places = restless.over_environments, np.concatenate(folds)
-        count = restless.FOLDS * len(parts) if len(parts) > 1 else places[-1] + 1
-        return stable_view(np.hstack(parts), places, count, find if use_v else None)
+        streams = [with_label(network.packed_features(x), y) for x, y in windows]
+        return stable_view(streams, self._block_words(streams[0].shape[1]), use_v)
 
     def _default_rule(self) -> str:
         """The stable rule stands in for three evaluators' own v, and would ignore any other."""

@@ -15,6 +15,7 @@ from causalbook.images import Images
 from causalbook.pwb import bits
 from causalbook.pwb.evaluators import FixedSampleEvaluator
 from causalbook.pwb.network import Network
+from causalbook.pwb.readout import with_label
 from causalbook.pwb.state import Progress
 
 # These are the released code's defaults.
@@ -67,7 +68,6 @@ class ReleasedSearch:
         self.evaluator, self.backtrack = evaluator, backtrack
         self._rng, self._round = np.random.default_rng([seed, Substream.SEARCH]), 0
         self._windows = evaluator.draw()
-        self._labels = [np.array([bits.pack(y), bits.pack(y | True)]) for _, y in self._windows]
         dense = (images.to_array().reshape(len(images), -1) for images, _ in self._windows)
         self._pixels = [csr_array(part, dtype=np.float32) for part in dense]
         shape = self._windows[0][0].shape
@@ -82,15 +82,13 @@ class ReleasedSearch:
         check_count("rounds", n)
         weights, v = self._weights(self._state.products.sum(0)), self._v(self._state)
         for _ in range(n):
-            if self._round % CONV_PERIOD == 0:
+            on_conv, lowest = self._round % CONV_PERIOD == 0, int(weights.argmin())
+            if on_conv:
                 rival = self._measure(conv_move(self.network, self._rng))
-                rival_weights, rival_v = self._weights(rival.products.sum(0)), self._v(rival)
-                is_worse = rival_v > v
             else:
-                lowest = int(weights.argmin())
                 rival = self._measure_one(feature_move(self.network, lowest, self._rng), lowest)
-                rival_weights, rival_v = self._weights(rival.products.sum(0)), self._v(rival)
-                is_worse = weights[lowest] > abs(rival_weights[lowest])
+            rival_weights, rival_v = self._weights(rival.products.sum(0)), self._v(rival)
+            is_worse = rival_v > v if on_conv else weights[lowest] > abs(rival_weights[lowest])
             if not (is_worse and self.backtrack):
                 self._state, weights, v = rival, rival_weights, rival_v
             self._round += 1
@@ -118,10 +116,7 @@ class ReleasedSearch:
         return residual @ products @ residual / products[-1, -1]
 
     def _measure(self, network: Network) -> _State:
-        packed = [
-            np.vstack([network.packed_features(images), labels])
-            for (images, _), labels in zip(self._windows, self._labels, strict=True)
-        ]
+        packed = [with_label(network.packed_features(x), y) for x, y in self._windows]
         products = np.vstack([bits.count_pairs(rows, rows.shape[1]) for rows in packed])
         return _State(network, packed, products)
 

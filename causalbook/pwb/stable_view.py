@@ -1,6 +1,5 @@
 """A window as ``StableReadout`` would see it, worked from the features' packed bits."""
 
-from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,10 +8,9 @@ from scipy.sparse import csr_array
 from causalbook.balancing import balancing_weights, round_off
 from causalbook.pwb import bits
 from causalbook.pwb.readout import moments, only
-from causalbook.restless import Blocks, Restless
+from causalbook.restless import FOLDS, Blocks, over_environments, over_time
 
 _ALPHA = 0.01  # StableReadout's default
-Finder = Callable[[Blocks, np.ndarray, float], Restless]
 
 
 class StableView(NamedTuple):
@@ -64,16 +62,20 @@ def _weighted(rows: np.ndarray, products: np.ndarray, weights: np.ndarray) -> np
     return weighted * rounded.sum() / (rounded @ rounded)
 
 
-def stable_view(
-    rows: np.ndarray, places: np.ndarray, count: int, find: Finder | None
-) -> StableView:
-    """Find the window's restless directions and balance against them, unless ``find`` is None.
+def stable_view(streams: list[np.ndarray], block_words: int, use_v: bool) -> StableView:
+    """Find restless directions, over the time of one stream or between several, and balance.
 
-    ``rows`` are the bits of (features, label, 1), and ``places`` puts each word in one of ``count``
-    blocks.
+    Each stream is the bits of (features, label, 1). Without ``use_v`` nothing is looked for.
     """
+    rows, words = np.hstack(streams), [np.arange(stream.shape[1]) for stream in streams]
+    if len(streams) == 1:
+        places = words[0] // block_words
+        find, count = over_time, places[-1] + 1
+    else:
+        places = np.concatenate([FOLDS * k + word % FOLDS for k, word in enumerate(words)])
+        find, count = over_environments, FOLDS * len(streams)
     blocks, products = _blocks(rows, places, count), bits.count_pairs(rows, rows.shape[1])[0]
-    if find is None or not blocks.counts.sum(0).all():
+    if not use_v or not blocks.counts.sum(0).all():
         return StableView(products, np.empty((0, len(rows) - 2)), blocks)
     _, covariance = moments(products)
     with_label = covariance[:-1, -1]

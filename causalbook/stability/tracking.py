@@ -107,21 +107,15 @@ class _Tracking(BaseEstimator):
             raise ValueError(f"estimator must be a scikit-learn {kind}, not {estimator!r}.")
         # The work is done on a copy, so that a fit that fails leaves this one as it was.
         new = type(self)(**self.get_params(deep=False))
-        new._start(estimator, *new._in_order(new._frame(X, reset=True), y, time), classes)
+        new._start(estimator, X, y, time, classes)
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(vars(new))
         if len(self._trackers[0].edges) <= FEWEST_BLOCKS:
             warnings.warn("There are too few rows or dates to learn any pace from.", stacklevel=3)
         return self
 
-    def _start(
-        self,
-        estimator: Any,
-        frame: pd.DataFrame,
-        y: np.ndarray,
-        when: pd.Series | None,
-        classes: ArrayLike | None,
-    ) -> None:
+    def _start(self, estimator: Any, X: Any, y: Any, time: Times, classes: Any) -> None:
+        frame, y, when = self._in_order(self._frame(X, reset=True), y, time)
         known = None
         if is_classifier(self):
             check_classification_targets(y)

@@ -14,7 +14,7 @@ from causalbook._support.substreams import Substream
 from causalbook._support.thinning import evenly_spaced
 from causalbook.worlds.tables import flights
 
-VERSIONS = ("real", "shuffled", "unchanging", "planted")
+VERSIONS = ("shuffled", "unchanging", "planted")
 REVERSAL_IN_LOG_ODDS, REVERSAL_IN_SDS = 0.5, 0.4
 
 
@@ -197,8 +197,6 @@ def version(
     table, question = load(name, most_rows), QUESTIONS[name]
     rng = np.random.default_rng([seed, Substream.TABLE])
     time, y = table[question.time], table[question.target]
-    if kind == "real":
-        return table, None
     if kind == "shuffled":
         return table.assign(**{question.time: time.array[rng.permutation(len(time))]}), None
     scores, planted, is_binary = _curved_scores(name, most_rows), None, y.nunique() == 2

@@ -55,12 +55,10 @@ def simulate(scenario: str, rows: int, seed: int = 0, width: int = 10) -> pd.Dat
     return table
 
 
-def plant(
-    table: pd.DataFrame, target: str, reverses_at: float = 0.7, seed: int = 0
-) -> pd.DataFrame:
+def plant(table: pd.DataFrame, target: str, seed: int = 0) -> pd.DataFrame:
     """Add ``planted``, which matches a 0/1 target 80% and 95% of the time by turns, then 10%."""
     time = np.linspace(0, 1, len(table))
-    agreement = np.select([time > reverses_at, (time * 8).astype(int) % 2 == 0], [0.1, 0.8], 0.95)
+    agreement = np.select([time > 0.7, (time * 8).astype(int) % 2 == 0], [0.1, 0.8], 0.95)
     agrees = np.random.default_rng(seed).random(len(table)) < agreement
     return table.assign(planted=np.where(agrees, table[target], 1 - table[target]))
 

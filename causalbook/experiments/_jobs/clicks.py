@@ -22,10 +22,8 @@ METHODS: dict[str, tuple[str, list[float | None]]] = {
 }
 _LOGS = {0.0: Substream.MAINSTREAM_LOGS, None: Substream.RANDOMIZED_LOGS}
 _TEST_IMPRESSIONS = 100_000
-_MOST_ROWS, _PAST_SHARE = (
-    500_000,
-    0.6,
-)  # of the real logs; clicks are rare, so the future needs much
+_MOST_ROWS = 500_000  # of the real logs
+_PAST_SHARE = 0.6  # clicks are rare, so the future needs much
 Metrics = Callable[[np.ndarray, np.ndarray], dict[str, float]]
 
 

@@ -88,10 +88,8 @@ def on_one_sample(
 ) -> pd.DataFrame:
     """The same for PwB* on Oracle IRM's sample. With no ``recipe``, it is the released search."""
     train, held_out = load_digits(source)
-    world, chosen = (
-        CuedWorld(train, seed=seed, **stream),
-        None if recipe is None else Recipe(**recipe),
-    )
+    world = CuedWorld(train, seed=seed, **stream)
+    chosen = None if recipe is None else Recipe(**recipe)
     space = "weights" if chosen in (None, PRINTED) else "predictions"
     judge = FixedSampleEvaluator(world.conditioned(), space=space, window=EXAMPLES)
     run = (
