@@ -178,7 +178,7 @@ STUDIES = {
     "speed": ["workers", "readout_speed", "tracking_speed", "costs"],
 }
 STUDY_PARAMETERS = {"study_rounds", "study_seeds", "runs", "longest", "rows"}
-# These chapters keep the whole stream in memory: the last at 80 bytes a step, and the others 5 kB.
+# These chapters keep the whole stream in memory, at up to 5 kB a step; the last takes 80 bytes.
 _MOST_STEPS = dict.fromkeys(["time_as_environment", "any_cue", "your_stream"], 10**6)
 _MOST_STEPS["benchmark"] = 20_000_000
 _IMAGES = {"latent": _both([0.76, 0.99]), **_CHANCES}

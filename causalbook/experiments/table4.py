@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from causalbook.experiments._jobs.linear import online, oracle, over_gate_rates
+from causalbook.experiments._jobs.linear import online, oracle
 from causalbook.experiments.table1 import RELEASED_GATING_STEPS
 from causalbook.runs import Runner, grid
 from causalbook.worlds.mdp import NOISE
@@ -24,27 +24,26 @@ def table4(
     rule has none. The released schedule takes all of ``steps`` as its warm-up.
     """
     shared = grid(learning_rate=[1e-3, 1e-4, 1e-5], l1=[1e-2, 1e-3, 1e-4], seed=seeds)
-    schedule = {"steps": steps, "warm_up": 3 * steps // 5}
+    world, schedule = {"latent": latent, **chances}, {"steps": steps, "warm_up": 3 * steps // 5}
     burst = {"steps": steps + RELEASED_GATING_STEPS, "warm_up": steps}
     methods: dict[str, dict[str, Any]] = {
         "variance_gating_printed_algorithm2": {"gate_rule": "printed_algorithm2", **schedule},
         "variance_gating_released": {"gate_rule": "released", **burst},
-        "variance_gating": {"gate_rule": "working", **schedule},
+        "variance_gating": {"gate_rule": "working", "gate_rate": 0, **schedule},  # so it runs once
     }
-    rates = {"latent": latent, "gate_rates": [1e-3, 1e-4, 1e-5, 1e-6]}
     gated = [
-        ({"method": name, **case}, case | rates | settings | chances)
-        for name, settings in methods.items()
+        ({"method": name, "p": p, **case}, case | world | {"gate_rate": p} | own)
+        for name, own in methods.items()
         for case in shared
+        for p in (1e-3, 1e-4, 1e-5, 1e-6)
     ]
     penalised = []
     for p in (1e3, 1e4, 1e5, 1e6):
         for case in shared:
             enough = max(50_000, round(steps * 1e-6 / case["learning_rate"]))  # to converge
-            settings = {"latent": latent, "examples": 10**6, "penalty": p, "steps": enough}
-            penalised.append(({"method": "oracle_irm", "p": p, **case}, case | settings | chances))
-    gating, irm = runner.run_together((over_gate_rates, gated), (oracle, penalised))
-    table = pd.concat([gating.rename(columns={"gate_rate": "p"}), irm], ignore_index=True)
+            settings = {"examples": 10**6, "penalty": p, "steps": enough}
+            penalised.append(({"method": "oracle_irm", "p": p, **case}, case | settings | world))
+    table = pd.concat(runner.run_together((online, gated), (oracle, penalised)), ignore_index=True)
     bar = FAILS_BELOW + 100 * (NOISE - chances.get("noise", NOISE))
     table["failed"] = table[["seen", "unseen"]].min(axis=1) < bar
     return table[["method", "seed", *KNOBS, "seen", "unseen", "failed", "closed_digit_gates"]]

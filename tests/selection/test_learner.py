@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, softmax
 
-from causalbook.experiments._jobs import linear
 from causalbook.selection import GATE_RULES, OnlineLearner
 from causalbook.worlds.mdp import ColoredMDP
 from tests.test_variance import equations_2_and_3
@@ -78,14 +77,6 @@ def test_each_rule_has_its_own_alpha_unless_one_is_given(rule, own):
     for given_alpha, alpha in {None: own, 0.5: 0.5}.items():
         learner = OnlineLearner(rule, alpha=given_alpha).fit([[1]], [1])
         assert learner.u_ == pytest.approx((1 - alpha) * learner.weights_)
-
-
-def test_sharing_the_warm_up_changes_no_result():
-    settings = {"gate_rule": "printed_algorithm2", "steps": 150_000, "warm_up": 70_001}
-    shared = linear.over_gate_rates(0, [0.8, 0.9], gate_rates=[10, 1e-6], **settings)
-    alone = [linear.online(0, [0.8, 0.9], gate_rate=p, **settings) for p in shared.gate_rate]
-    assert shared.iloc[:, 1:].to_numpy().tolist() == [row.iloc[0].tolist() for row in alone]
-    assert not alone[0].equals(alone[1])
 
 
 @given(st.lists(st.integers(1, 2999), unique=True), st.sampled_from(GATE_RULES))

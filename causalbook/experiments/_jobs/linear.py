@@ -43,40 +43,12 @@ def train_oracle(seed: int, latent: Sequence[float], examples: int, **settings: 
     return OracleIRM(**settings).fit([(steps.one_hot(), steps.label) for steps in samples])
 
 
-def _outcome(learner: OnlineLearner, world: ColoredMDP) -> dict[str, float]:
-    is_closed = learner.gates_ < 0.1
-    closed = {
-        "closed_digit_gates": is_closed[:10].sum(),
-        "closed_colour_gates": is_closed[10:].sum(),
-    }
-    return world.score_one_hot(learner.predict) | closed
-
-
 def online(seed: int, latent: Sequence[float], **settings: Any) -> pd.DataFrame:
     """Exact accuracies of an online learner, and how many gates it has all but closed."""
     learner = train_online(seed, latent, **settings)
-    return pd.DataFrame([_outcome(learner, _world(latent, seed, settings))])
-
-
-def over_gate_rates(
-    seed: int,
-    latent: Sequence[float],
-    steps: int,
-    gate_rates: Sequence[float],
-    warm_up: int,
-    **settings: Any,
-) -> pd.DataFrame:
-    """:func:`online` for each of ``gate_rates``. The warm-up is the same, so it is run once."""
-    world = _world(latent, seed, settings)
-    warm = OnlineLearner(warm_up=warm_up, **settings)
-    for features, labels in world.chunks(warm_up):
-        warm.partial_fit(features, labels)
-    learners = [deepcopy(warm).set_params(gate_rate=rate) for rate in gate_rates]
-    for features, labels in world.chunks(steps - warm_up):
-        for learner in learners:
-            learner.partial_fit(features, labels)
-    return pd.DataFrame(
-        [{"gate_rate": each.gate_rate} | _outcome(each, world) for each in learners]
+    world, is_closed = _world(latent, seed, settings), learner.gates_ < 0.1
+    return pd.DataFrame([world.score_one_hot(learner.predict)]).assign(
+        closed_digit_gates=is_closed[:10].sum(), closed_colour_gates=is_closed[10:].sum()
     )
 
 
