@@ -128,8 +128,8 @@ class OnlineLearner(BaseEstimator):
         """Start afresh and make one pass over the rows, in order."""
         # The work is done on a copy, so that a fit that is refused leaves this one as it was.
         fitted = type(self)(**self.get_params()).partial_fit(X, y)
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(vars(fitted))
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(vars(fitted))
         self._sums[working_rule.SUM_X :] = 0  # which might spell out the last row
         self._warn_if_gates_are_idle()
         return self
