@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from causalbook.experiments._jobs.linear import on_stream
-from causalbook.selection import OnlineLearner
+from causalbook.selection import OnlineLearner, working_rule
 from causalbook.worlds.mdp import ColoredMDP
-from causalbook.worlds.streams import KEPT_APART, STREAMS
+from causalbook.worlds.streams import KEPT_APART, STREAMS, _simulated
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -49,6 +49,49 @@ def test_the_papers_world(world, steps, shut, best):
     learner = OnlineLearner("working").fit(rows.one_hot(), rows.label)
     assert np.flatnonzero(learner.gates_ == 0).tolist() == shut
     assert world.score_one_hot(learner.predict)["seen"] == best
+
+
+def regression(rng, **settings):
+    X, y, spurious, *_ = _simulated(rng, 300_000, **settings)
+    return gated().fit(X, y).gates_[spurious:]
+
+
+def random_walk(rng, states, prize, steps, **settings):
+    """TD(0), a hundred targets at a time. Leaving on the right earns the ``prize``."""
+    here, pairs = states // 2, []
+    for move in rng.choice([-1, 1], steps):
+        pairs.append((here, here + move))
+        here = here + move if 0 <= here + move < states else states // 2
+    learner, flags = gated(**settings), np.eye(states)
+    for here, there in np.reshape(pairs, (-1, 100, 2)).swapaxes(1, 2):
+        values = np.r_[learner.predict(flags), prize, 0]
+        learner.partial_fit(flags[here], values[there])
+    return learner.gates_
+
+
+@pytest.mark.parametrize(
+    ("allowance", "off", "sound_gates", "settings"),
+    [
+        (
+            "JITTER",
+            0,
+            random_walk,
+            {"states": 5, "prize": 1, "steps": 100_000, "learning_rate": 0.03},
+        ),
+        ("UNSETTLED", 0, random_walk, {"states": 19, "prize": 20, "steps": 300_000}),
+        ("SPREAD", 0, regression, {"spread": 0.3, "curve": lambda x: 2 * np.tanh(x[0])}),
+        ("MOST_EXPLAINED", np.inf, regression, {"drifts": "cycle", "correlation": 0.8}),
+    ],
+)
+def test_without_an_allowance_sound_features_are_shut(
+    monkeypatch, allowance, off, sound_gates, settings
+):
+    def runs_that_err():
+        return sum(not sound_gates(np.random.default_rng(s), **settings).all() for s in range(4))
+
+    assert runs_that_err() <= 1
+    monkeypatch.setattr(working_rule, allowance, off)
+    assert runs_that_err() >= 3
 
 
 def test_the_report_has_the_evidence_and_the_step(rng):
