@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from causalbook import results
+from causalbook._support.checks import check_count
 from causalbook.experiments._jobs.linear import online, oracle, own_learner
 from causalbook.names import for_readers
 from causalbook.runs import Methods, Runner, grid, method_cases
@@ -88,6 +89,6 @@ def compare(
     own: dict = {type(learner).__name__: {"latent": ONE_HOT_LATENT}}
     methods = own | _controls(own, ONE_HOT_LATENT)
     rows = (runner or Runner()).run_methods(
-        own_learner, methods, seeds, learner=learner, steps=steps
+        own_learner, methods, seeds, learner=learner, steps=check_count("steps", steps)
     )
     return for_readers(results.side_by_side("table1", rows, ["method"], ["seen", "unseen"]))

@@ -80,4 +80,5 @@ def failures_by_knob(table: pd.DataFrame) -> pd.DataFrame:
 def decisive_knobs(table: pd.DataFrame) -> pd.Series:
     """For each method, the knob whose best and worst values differ most in how often they fail."""
     rates = failures_by_knob(table).groupby(["method", "knob"], sort=False).percent_failed
-    return (rates.max() - rates.min()).unstack().idxmax(axis=1)
+    spread = (rates.max() - rates.min()).unstack()
+    return spread.idxmax(axis=1).where(spread.any(axis=1), "none")

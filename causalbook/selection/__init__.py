@@ -47,7 +47,9 @@ class OnlineLearner(BaseEstimator):
     loss
         ``"log"`` for targets of 0 and 1, or ``"squared"`` (half the squared error) for any.
     learning_rate
-        Adam's step size. Under squared error it is in the target's units.
+        Adam's step size. ``None`` is 0.001. Under squared error with none of the paper's rules, it
+        is that share of the recent errors' size, and the bias starts at the first target, so the
+        target's units do not matter. A number is in the target's own units.
     l1, l2
         Strengths of the penalties ‖w‖₁ and ‖w‖², which spare the bias.
     irm_penalty
@@ -84,7 +86,7 @@ class OnlineLearner(BaseEstimator):
     gate_rule: str | None = None
     _: KW_ONLY
     loss: str = "log"
-    learning_rate: float = 1e-3
+    learning_rate: float | None = None
     l1: float = 1e-4
     l2: float = 0.0
     irm_penalty: float = 0.0
@@ -107,7 +109,11 @@ class OnlineLearner(BaseEstimator):
         for name, decay in {"alpha": alpha, "beta": self.beta}.items():
             settings[name] = check_number(name, decay, 0, 1, strict=True)
         for name in algorithm2.RATES:
-            settings[name] = check_number(name, getattr(self, name))
+            value = getattr(self, name)
+            is_usual = name == "learning_rate" and value is None
+            settings[name] = 1e-3 if is_usual else check_number(name, value)
+        is_ours = self.loss == "squared" and rule in (None, "working")
+        settings["relative"] = is_ours and self.learning_rate is None
         if self.record_every is not None:
             check_count("record_every", self.record_every)
         return settings
@@ -145,9 +151,11 @@ class OnlineLearner(BaseEstimator):
 
         settings, is_first = self._checked_settings(), not hasattr(self, "state_")
         rows = self._rows(X, reset=is_first)
-        targets = column_or_1d([y] if np.isscalar(y) else y, warn=True).astype(float)
+        targets = column_or_1d(
+            np.reshape(y, 1) if np.asarray(y).ndim == 0 and y is not None else y, warn=True
+        ).astype(float)
         if targets.shape != rows.shape[:1] or not np.isfinite(targets).all():
-            raise ValueError(f"y must hold a finite number for each of {rows.shape[0]} rows.")
+            raise ValueError(f"y must hold a finite number for each of X's {rows.shape[0]} rows.")
         if self.loss == "log" and not ((targets == 0) | (targets == 1)).all():
             raise ValueError('Log loss needs targets of 0 and 1; pass loss="squared" for others.')
         if is_first:
@@ -197,7 +205,9 @@ class OnlineLearner(BaseEstimator):
         seen = self.steps_ - self._copied_at
         if self._block_rows and seen % (BLOCKS_A_LOOK * self._block_rows) == 0:
             blocks, is_open = self._blocks[: seen // self._block_rows], self.gates_ > _SHUT
-            features = self.learning_rate * self._row(FACTOR), self._row(NONZERO) > 0, ~is_open
+            unit = np.sqrt(self.state_[algorithm2.SQUARES, len(is_open)]) or 1
+            rate = self._settings["learning_rate"] * unit
+            features = rate * self._row(FACTOR), self._row(NONZERO) > 0, ~is_open
             *evidence, shut = working_rule.judge(blocks, self._block_rows, *features)
             self._evidence[:3, is_open] = np.array(evidence)[:, is_open]
             self._evidence[3, shut] = self.steps_
@@ -215,6 +225,8 @@ class OnlineLearner(BaseEstimator):
         return is_numbers and is_nameless and X.shape[-1] == self.n_features_in_
 
     def _rows(self, X: Any, reset: bool) -> Any:
+        if type(X) is dict:
+            raise TypeError("Give the features as an array or a pandas Series, not as a dict.")
         if np.ndim(X) == 1:  # a single example
             X = X.to_frame().T if isinstance(X, pd.Series) else np.reshape(X, (1, -1))
         if not reset and self._is_plain(X, 2) and len(X) and np.isfinite(X).all():
@@ -255,7 +267,8 @@ class OnlineLearner(BaseEstimator):
 
         ``v`` is the variance of the feature's weight over blocks of rows, and ``v_iid`` what chance
         would give. ``shut_at`` is a step. The ``verdict`` is ``"cannot tell"`` for a weight that is
-        restless, but by no more than something other than its own drift could explain.
+        restless, but by no more than something other than its own drift could explain, and
+        ``"untested"`` before the first look, or for a feature that has not varied.
         """
         check_is_fitted(self, "state_")
         v, v_iid, is_restless, shut_at = self._evidence

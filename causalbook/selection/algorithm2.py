@@ -11,11 +11,14 @@ from causalbook.variance import track
 
 # Rows of the state array. The bias is one more column, always active and never gated.
 # A feature enters as (x − CENTRE) · FACTOR, which is x itself while it has shown only 0 and 1.
+# In the bias's column, SQUARES is the mean squared error of the last 10,000 steps or so.
 W, MOMENT1, MOMENT2, U, V, G, GATE, AVERAGE, CENTRE, FACTOR, SQUARES, NONZERO, INPUT = range(13)
 
 
+# One wild value must not set the units. After a few rows, none counts as over ten usual sizes.
+_FEW, _WILD = 30, 10
 RATES = ("learning_rate", "l1", "l2", "irm_penalty", "gate_rate")
-_COUNTS = ("logistic", "rule", "warm_up", "copied_at", "block_rows")
+_COUNTS = ("logistic", "relative", "rule", "warm_up", "copied_at", "block_rows")
 # A NumPy record, which numba takes in far less time than a tuple.
 Settings = np.dtype([(n, float) for n in (*RATES, "alpha", "beta")] + [(n, int) for n in _COUNTS])
 
@@ -23,6 +26,8 @@ Settings = np.dtype([(n, float) for n in (*RATES, "alpha", "beta")] + [(n, int) 
 @inlined
 def _standardise(state: np.ndarray, i: int, x: float, step: int) -> None:
     """Welford's update. Zeros do not count toward the spread, so a sparse feature stays near 1."""
+    if state[NONZERO, i] > _FEW and abs(x - state[CENTRE, i]) * state[FACTOR, i] > _WILD:
+        x = state[CENTRE, i] + np.sign(x - state[CENTRE, i]) * _WILD / state[FACTOR, i]
     change = x - state[CENTRE, i]
     state[CENTRE, i] += change / step
     state[SQUARES, i] += change * (x - state[CENTRE, i])
@@ -43,6 +48,8 @@ def _loss_slope(z: float, prediction: float, error: float, s: Any) -> float:
 def _adam_step(state: np.ndarray, n: int, slope: float, step: int, s: Any) -> None:
     """One step of Adam on every weight, whose gradient is slope · input + l1 · sign(w) + 2 l2 w."""
     rate, epsilon, l1, l2 = s.learning_rate, 1e-8, s.l1, s.l2
+    if s.relative:  # to the size of the errors, so that the target's units do not matter
+        rate, l1 = rate * np.sqrt(state[SQUARES, n]), l1 * np.sqrt(state[SQUARES, n])
     if step < 40_000:  # past this, Adam's bias corrections equal 1 in double precision
         correction = np.sqrt(1 - 0.999 ** float(step))
         rate, epsilon = rate * correction / (1 - 0.9 ** float(step)), epsilon * correction
@@ -80,6 +87,8 @@ def learn(
         for i in range(n):
             active[count] = i  # always written, which is quicker than a branch
             count += np.uint64((X[row, i] != 0) | (state[NONZERO, i] != 0))
+        if s.relative and step == 1:
+            w[n] = y[row]  # Adam would take long to reach a large mean
         z = w[n]
         for k in range(count):
             i = active[k]
@@ -96,6 +105,10 @@ def learn(
         prediction = 1 / (1 + np.exp(-z)) if s.logistic else z
         error = prediction - y[row]
         squared_errors += error * error
+        if s.relative:
+            usual = state[SQUARES, n]
+            square = min(error**2, _WILD**2 * usual) if usual and step > _FEW else error**2
+            state[SQUARES, n] += (square - usual) / min(step, 10_000)
         _adam_step(state, n, _loss_slope(z, prediction, error, s), step, s)
 
         for k in range(count):

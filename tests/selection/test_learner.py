@@ -99,7 +99,7 @@ def test_cutting_the_stream_changes_nothing(cuts, rule):
         ({}, np.zeros((1, 100_001)), [1], "number of features"),
         ({}, [[np.nan]], [1], "NaN"),
         ({}, [[1]], [3], "0 and 1"),
-        ({}, [[1]], [1, 0], "each of 1 rows"),
+        ({}, [[1]], [1, 0], "each of X's 1 rows"),
     ],
 )
 def test_bad_input_is_named(settings, X, y, cause):
@@ -125,6 +125,22 @@ def test_gates_that_never_had_a_turn_say_so():
         OnlineLearner(warm_up=0).fit(X, y).set_params(gate_rule="released").predict(X)
     with warnings.catch_warnings(action="error"):
         OnlineLearner("released", warm_up=99).fit(X, y).predict(X)
+
+
+def test_the_default_step_under_squared_error_follows_the_errors(rng):
+    X, y = rng.integers(2, size=(30, 3)), rng.normal(500, 20, 30)
+    w, errors = torch.tensor([0, 0, 0, y[0]], requires_grad=True), []
+    optimiser = torch.optim.Adam([w])
+    for f, target in zip(X, y, strict=True):
+        error = w @ torch.tensor([*f, 1.0], dtype=w.dtype) - target
+        errors.append(error.item())
+        size = np.sqrt(np.mean(np.square(errors)))
+        optimiser.zero_grad()
+        optimiser.param_groups[0]["lr"] = 1e-3 * size
+        (error**2 / 2 + 1e-4 * size * w[:3].abs().sum()).backward()
+        optimiser.step()
+    learner = OnlineLearner(loss="squared").fit(X, y)
+    np.testing.assert_allclose([*learner.weights_, learner.intercept_], w.detach(), atol=1e-9)
 
 
 @pytest.mark.parametrize("rule", GATE_RULES)

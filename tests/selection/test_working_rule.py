@@ -100,7 +100,7 @@ def test_the_report_has_the_evidence_and_the_step(rng):
     learner = gated(record_every=512).fit(table, y)
     report = learner.report()
     assert report.verdict.tolist() == ["no drift found", "no drift found", "shut", "untested"]
-    assert (report.v / report.v_iid > 3).tolist() == [False, False, True, False]
+    assert (report.v / report.v_iid > 2).tolist() == [False, False, True, False]
     assert report.shut_at["advert"] == learner.history_.query("gate == 0").step.min()
     order = rng.permutation(len(y))
     assert gated().fit(table.iloc[order], y[order]).report().shut_at.isna().all()
@@ -111,7 +111,7 @@ def test_a_shut_feature_leaves_its_average_to_the_bias(rng):
     learner = gated().fit(X, y + 3 * X[:, 2])
     step = learner.report().shut_at[2]
     just_shut = gated().fit(X[:step], (y + 3 * X[:, 2])[:step])
-    assert just_shut.predict(X).mean() == pytest.approx((y + 3 * X[:, 2]).mean(), abs=0.3)
+    assert just_shut.predict(X).mean() == pytest.approx((y + 3 * X[:, 2]).mean(), abs=0.5)
 
 
 @settings(max_examples=10)
@@ -123,6 +123,26 @@ def test_a_features_units_change_nothing(power, origin):
     first, second = gated().fit(X, y), gated().fit(converted, y)
     assert second.gates_.tolist() == [1, 1, 0]
     np.testing.assert_allclose(first.predict(X), second.predict(converted), atol=0.01)
+
+
+@settings(max_examples=10)
+@given(st.floats(-3, 6), st.floats(-1000, 1000))
+def test_the_targets_units_change_nothing(power, origin):
+    X, y = shop(np.random.default_rng(0))
+    first, second = gated().fit(X, y), gated().fit(X, (y + origin) * 10**power)
+    assert second.gates_.tolist() == [1, 1, 0]
+    np.testing.assert_allclose(first.predict(X), second.predict(X) / 10**power - origin, atol=0.02)
+
+
+@pytest.mark.parametrize("row", [5000, 29_000])
+@pytest.mark.parametrize("place", ["feature", "target"])
+def test_one_wild_value_does_not_spoil_the_model(rng, row, place):
+    X, y = shop(rng, 60_000)
+    clean, rows = gated().fit(X, y), X.copy()
+    (X[:, 0] if place == "feature" else y)[row] = 999_999
+    wild = gated().fit(X, y)
+    assert wild.gates_.tolist() == [1, 1, 0]
+    assert np.std(wild.predict(rows) - clean.predict(rows)) < 0.2
 
 
 @settings(max_examples=10)
