@@ -54,7 +54,7 @@ def caveats(table: str, settings: Mapping[str, Any]) -> list[str]:
         f"{name} {value} (here {settings[name]})"
         for name, value in facts["settings"].items()
         if name not in _NOT_SCIENCE
-        and not name.endswith("_seeds")
+        and not name.endswith(("_seeds", "_names"))
         and (settings.get("studies", True) or name not in STUDY_PARAMETERS)
         and settings.get(name, value) != value
     ]
