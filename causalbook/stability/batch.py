@@ -37,10 +37,8 @@ class Batch(NamedTuple):
 
     def rows(self, which: np.ndarray) -> Self:
         def of_rows(value: Any) -> Any:
-            is_by_row = hasattr(value, "__len__") and not isinstance(value, dict | str)
-            return (
-                _safe_indexing(value, which) if is_by_row and len(value) == len(self.y) else value
-            )
+            is_list = hasattr(value, "__len__") and not isinstance(value, dict | str)
+            return _safe_indexing(value, which) if is_list and len(value) == len(self.y) else value
 
         options = {name: of_rows(value) for name, value in (self.options or {}).items()}
         X, frame = (_safe_indexing(each, which) for each in self[:2])
@@ -57,9 +55,8 @@ class Batch(NamedTuple):
         Equal rows are taken for copies only if their labels agree too. With few distinct rows,
         they are alike by chance.
         """
-        cells = self.frame.astype(
-            {k: str for k, dtype in self.frame.dtypes.items() if dtype.kind == "O"}
-        )
+        text = [name for name, dtype in self.frame.dtypes.items() if dtype.kind == "O"]
+        cells = self.frame.astype(dict.fromkeys(text, str))
         same = pd.factorize(pd.util.hash_pandas_object(cells, index=False))[0]
         labels = pd.Series(self.y).groupby(same).agg(["nunique", "size"]).query("size > 1")
         are_copies = len(labels) and (labels["nunique"] == 1).mean() > 0.95 and same.max() > 50

@@ -35,12 +35,9 @@ class Clock:
         else:
             when = self._from_text(time)
         if isinstance(self.last, pd.Timestamp) and when.dtype.kind == "M":
-            zone = self.last.tz
-            return (
-                when.dt.tz_convert(zone)
-                if when.dt.tz and zone
-                else when.dt.tz_localize(None).dt.tz_localize(zone)
-            )
+            if when.dt.tz and self.last.tz:
+                return when.dt.tz_convert(self.last.tz)
+            return when.dt.tz_localize(None).dt.tz_localize(self.last.tz)
         if self.last is not None and isinstance(self.last, Real) != (when.dtype.kind in "iuf"):
             raise ValueError(f"The time {when.iloc[0]} is not of the same kind as {self.last}.")
         return when

@@ -1,8 +1,7 @@
 """What a tracking model shows of itself: each weight's trajectory, and its random walk's sd."""
 
-import textwrap
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,9 +9,6 @@ import pandas as pd
 from causalbook.stability.clock import Clock  # where stored models look for it
 from causalbook.stability.encoding import Encoding, Number
 from causalbook.stability.tracker import Tracker
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 INTERCEPT, ALL_EFFECTS = "(intercept)", "(all effects)"
 _PACE_ROWS = 1000
@@ -33,9 +29,9 @@ def layout(encoding: Encoding, places: list[int], with_score: bool) -> Layout:
     for place in places:
         column = encoding.columns[place]
         parts.append((encoding.names[place], column.names, column.sds))
-    names, terms, sds = zip(
-        *parts, *[(ALL_EFFECTS, [ALL_EFFECTS], [1.0])] * with_score, strict=True
-    )
+    if with_score:
+        parts.append((ALL_EFFECTS, [ALL_EFFECTS], [1.0]))
+    names, terms, sds = zip(*parts, strict=True)
     numbers = np.repeat(np.arange(len(names)), [len(each) for each in terms])
     return Layout([*names], [term for each in terms for term in each], np.concatenate(sds), numbers)
 
@@ -87,25 +83,8 @@ def weights(tracker: Tracker, layout: Layout, slopes: Slopes, clock: Clock) -> p
     return pd.DataFrame(_trajectory(tracker, slopes), when, layout.terms[: len(slopes.weights)])
 
 
-def plot(trajectory: pd.DataFrame, layout: Layout, most: int) -> "Figure":
-    from causalbook._support.style import BLUE, panels
-
-    sds = np.resize(
-        layout.sds[: len(layout.terms) - (ALL_EFFECTS in layout.terms)], trajectory.shape[1]
-    )
-    places = np.argsort(-trajectory.std(ddof=0).to_numpy() * sds, kind="stable")[:most]
-    when = (
-        trajectory.index.to_timestamp()
-        if isinstance(trajectory.index, pd.PeriodIndex)
-        else trajectory.index
-    )
-    figure, axes = panels(len(places), across=3, height=2.2)
-    for axis, place in zip(axes, places, strict=True):
-        name = trajectory.columns[place]
-        title = ": ".join(map(str, name)) if isinstance(name, tuple) else name
-        axis.plot(when, trajectory.iloc[:, place], color=BLUE)
-        axis.set_title(textwrap.fill(title, 30, max_lines=2), parse_math=False, fontsize=10)
-        axis.tick_params("x", rotation=30)
-    figure.supxlabel(str(when.name), parse_math=False, fontsize="medium")
-    figure.supylabel("Weight", fontsize="medium")
-    return figure
+def furthest(trajectory: pd.DataFrame, layout: Layout, most: int) -> pd.DataFrame:
+    """The trajectories of the ``most`` weights that moved furthest."""
+    own_sds = layout.sds[: len(layout.terms) - (ALL_EFFECTS in layout.terms)]
+    moved = trajectory.std(ddof=0).to_numpy() * np.resize(own_sds, trajectory.shape[1])
+    return trajectory.iloc[:, np.argsort(-moved, kind="stable")[:most]]

@@ -1,4 +1,4 @@
-"""A report's figure: each weight over time, or a broken column's own values, with the date."""
+"""Each weight over time, or a broken column's own values, with the date of any change."""
 
 import textwrap
 import unicodedata
@@ -43,9 +43,8 @@ def _places(times: pd.Index) -> pd.Index:
 def _draw(axis: Any, blocks: pd.DataFrame, row: pd.Series) -> None:
     when, colour = _places(blocks.index), _COLOURS.get(row.verdict, BLUE)
     is_record = "mean" in blocks
-    line, band = (
-        (blocks["mean"], blocks["std"]) if is_record else (blocks.weight, 1.96 * blocks.error)
-    )
+    line = blocks["mean" if is_record else "weight"]
+    band = blocks["std"] if is_record else 1.96 * blocks.get("error", 0)
     axis.fill_between(when, line - band, line + band, color=colour, alpha=0.25, linewidth=0)
     axis.plot(when, line, color=colour)
     if is_record:  # whose blank stretch must show
@@ -81,16 +80,13 @@ def figure_of(shown: list[Panel], units: str) -> Figure:
         date = row.get("changed_at")
         date = date.date() if isinstance(date, pd.Timestamp) else str(date).removesuffix(".0")
         verdict = f"{row.verdict}, {date}" if pd.notna(row.get("changed_at")) else row.verdict
-        axis.set_title(
-            f"{textwrap.fill(title, 30, max_lines=2)}\n{verdict}", parse_math=False, fontsize=10
-        )
-        label = str(_places(blocks.index).name)
-        figure.supxlabel(
-            label if _is_legible(label) else "time", parse_math=False, fontsize="medium"
-        )
+        title = f"{textwrap.fill(title, 30, max_lines=2)}\n{verdict}".rstrip()
+        axis.set_title(title, parse_math=False, fontsize=10)
+        time = str(_places(blocks.index).name)
+        figure.supxlabel(time if _is_legible(time) else "time", parse_math=False, fontsize="medium")
     if key:
         print("Key to the plot:", *key, sep="\n")
-    label = f"Weight ({units})" if _is_legible(units) else "Weight"
+    label = f"Weight ({units})" if units and _is_legible(units) else "Weight"
     rows = axes[0].get_gridspec().nrows
     figure.supylabel(textwrap.fill(label, 30 * rows), parse_math=False, fontsize="medium")
     return figure

@@ -229,8 +229,14 @@ class _Tracking(BaseEstimator):
 
     def plot(self, most: int = 6) -> "Figure":
         """The trajectory of the ``most`` weights that moved furthest."""
-        check_count("most", most, 1, 24)
-        return courses.plot(self.weights_, self._layout, most)
+        from causalbook.stability.drawing import Panel, figure_of
+
+        weights = courses.furthest(self.weights_, self._layout, check_count("most", most, 1, 24))
+        shown = []
+        for name, weight in weights.items():
+            title = ": ".join(map(str, name)) if isinstance(name, tuple) else name
+            shown.append(Panel(title, weight.to_frame("weight"), pd.Series({"verdict": ""})))
+        return figure_of(shown, "log-odds" if is_classifier(self) else "")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -29,12 +29,8 @@ def _form(estimator: Any, encoding: Encoding, frame: pd.DataFrame) -> str:
     def is_taken(place: int, dtype: Any) -> bool:
         if isinstance(column := encoding.columns.get(place), Number):
             return dtype.kind in "biuf" and (tags.allow_nan or not column.has_blanks)
-        return (
-            isinstance(column, Levels)
-            and has_categories
-            and dtype == "category"
-            and column.latest < 0
-        )
+        is_plain_levels = isinstance(column, Levels) and column.latest < 0
+        return is_plain_levels and has_categories and dtype == "category"
 
     if all(is_taken(*each) for each in enumerate(frame.dtypes)):
         return "given"
@@ -80,16 +76,15 @@ class Wrapped:
     def _conformed(self, batch: Batch) -> Any:
         """X, once any column that has changed its kind of dtype is converted or refused."""
         X = batch.X
-        for place, (kind, (name, cells)) in enumerate(
-            zip(self.kinds, batch.frame.items(), strict=False)
-        ):
+        for place, kind in enumerate(self.kinds):
+            cells = batch.frame.iloc[:, place]
             column, is_number = self.encoding.columns.get(place), cells.dtype.kind in "biuf"
             if isinstance(column, Number) and kind in "biuf" and not is_number:
                 X = (batch.frame if X is batch.X else X).copy()
                 X.isetitem(place, column.for_trees(cells))
             was_text = isinstance(column, Levels) and column.categories.inferred_type == "string"
             if was_text and is_number and cells.notna().any():
-                raise ValueError(f"Column {name!r} held text, and now holds numbers.")
+                raise ValueError(f"Column {cells.name!r} held text, and now holds numbers.")
         return X
 
     def _input(self, batch: Batch, period: np.ndarray | int | None = None) -> Any:
@@ -148,10 +143,8 @@ class Wrapped:
 
     def learn_threshold(self, batch: Batch) -> None:
         """Find the score above which it predicts the second of two classes."""
-        scores, is_second = (
-            self.scores(batch)[:, 0],
-            self.predictions(batch) != self.model.classes_[0],
-        )
+        scores = self.scores(batch)[:, 0]
+        is_second = self.predictions(batch) != self.model.classes_[0]
         highest, lowest = scores[~is_second].max(initial=-10), scores[is_second].min(initial=10)
         self.threshold = float(np.clip(0, *sorted([highest, lowest])))
 
@@ -177,12 +170,8 @@ class Wrapped:
         labels = [cells for _, cells in batch.frame.select_dtypes(exclude=float).items()]
         always = np.zeros(len(fold), bool)
         for cells in [*labels, *[batch.y] * (self.classes is not None)]:
-            is_lone = (
-                pd.Series(fold)
-                .groupby(pd.factorize(np.asarray(cells, str))[0])
-                .transform("nunique")
-                == 1
-            )
+            level = pd.factorize(np.asarray(cells, str))[0]
+            is_lone = pd.Series(fold).groupby(level).transform("nunique") == 1
             always |= is_lone.to_numpy() & (is_lone.mean() < 0.1 or cells is batch.y)
 
         def fit_and_score(learn: np.ndarray, rows: np.ndarray) -> np.ndarray:

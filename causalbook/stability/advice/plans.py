@@ -42,10 +42,8 @@ class Plan(NamedTuple):
             return _lines([f"sklearn.dummy import Dummy{kind}"], reading, fit)
         model, imports = "estimator", []
         if estimator is not None:
-            model, imports = (
-                repr(estimator),
-                [f"sklearn.ensemble import {type(estimator).__name__}"],
-            )
+            model = repr(estimator)
+            imports.append(f"sklearn.ensemble import {type(estimator).__name__}")
         if self.how == "track":
             imports.append(f"causalbook import Tracking{kind}")
             return _lines(imports, reading, f"Tracking{kind}({model}).fit(X, y, time)")

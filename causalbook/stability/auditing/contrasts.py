@@ -78,9 +78,8 @@ def _clock(when: pd.Series, edges: np.ndarray) -> np.ndarray:
     """Each cell's time, from 0 to 1."""
     middles = (edges[:-1] + edges[1:]) // 2
     if when.dtype.kind in "iufmM":
-        middles = ((when.iloc[middles] - when.iloc[0]) / (when.iloc[-1] - when.iloc[0])).to_numpy(
-            float
-        )
+        elapsed = when.iloc[middles] - when.iloc[0]
+        middles = (elapsed / (when.iloc[-1] - when.iloc[0])).to_numpy(float)
     return (middles - middles[0]) / np.ptp(middles)
 
 

@@ -44,11 +44,13 @@ def record(column: pd.Series, when: pd.Series, dates: np.ndarray) -> pd.DataFram
 def of_fault(fault: Fault, column: pd.Series, when: pd.Series) -> dict[str, Any]:
     start, stop = moment(when, fault.start), moment(when, fault.stop)
     span = f"from {start} " + ("on" if fault.stop == len(when) else f"until {stop}")
+    times = f"{fault.ratio:.3g} times " * (fault.ratio != 1)
+    shift = f"{'minus' if fault.shift < 0 else 'plus'} {abs(fault.shift):.3g}"
     words = {
         "blank": f"It is blank {span}.",
         "dead": f"It is stuck at {column.iloc[fault.start]} {span}.",
-        "rescaled": f"It jumps in {start}, as if to other units: x becomes "
-        f"{fault.ratio:.3g} x {fault.shift:+.3g}.".replace("in row", "at row"),
+        "rescaled": f"It jumps {'at' if when.name == 'row' else 'in'} {start}, as if to other "
+        f"units: {times}its earlier values, {shift}.",
     }
     rows = dict(zip(("earliest", "latest"), fault.interval, strict=True), changed_at=fault.start)
     if not fault.start:  # the change is that it came alive
@@ -93,9 +95,8 @@ class Course:
         dates = [at for at, *_ in self.finding.cuts if self.finding.is_change]
         edges = np.union1d(cut(self.regression.edges, int(count)), self.regression.edges[dates])
         parts = np.c_[self.information, self.information * self.fitted, self.scores]
-        information, fitted, scores = np.add.reduceat(
-            parts, self.regression.edges.searchsorted(edges[:-1])
-        ).T
+        first_cells = self.regression.edges.searchsorted(edges[:-1])
+        information, fitted, scores = np.add.reduceat(parts, first_cells).T
         information = np.where(information > 1e-3 * information.mean(), information, np.nan)
         columns = {
             "weight": (fitted + self.scale * scores) / information,
@@ -110,38 +111,25 @@ class Course:
         before, after, rows = fitted[0], fitted[-1], {"earliest": 0, "latest": len(when)}
         span = f"between {moment(when, 0)} and {moment(when, len(when))}"
         if cuts := self.finding.cuts:
-            dates = [
-                {
-                    "changed_at": edges[at],
-                    "earliest": edges[first - 1],
-                    "latest": edges[last + 1] - 1,
-                }
-                for at, first, last in cuts
-            ]
+            dates = [(edges[at], edges[first - 1], edges[last + 1] - 1) for at, first, last in cuts]
             said = [
-                "{} (from {} to {})".format(*(moment(when, r) for r in d.values())) for d in dates
+                "around {} (from {} to {})".format(*(moment(when, r) for r in d)) for d in dates
             ]
-            after, rows, span = fitted[cuts[0][0]], dates[0], f"around {said[0]}"
+            after, span = fitted[cuts[0][0]], ", and back ".join(said)
+            rows = dict(zip(("changed_at", "earliest", "latest"), dates[0], strict=True))
             if kind == "spell":
-                rows["ended_at"], span = (
-                    dates[1]["changed_at"],
-                    f"{span}, and back around {said[1]}",
-                )
+                rows["ended_at"] = dates[1][0]
         elif kind != "drift":
-            ends = [0.05, 0.95]
-            before, after = np.quantile(
-                fitted, ends, weights=self.information, method="inverted_cdf"
-            )
+            weighted: dict = {"weights": self.information, "method": "inverted_cdf"}
+            before, after = np.quantile(fitted, [0.05, 0.95], **weighted)
         if kind == "cycle":
             turns = np.count_nonzero(np.diff(self.finding.shape > 0)) / 2
             span = f"and back about {turns:.0f} times {span}"
         verb = {"drift": "drifted", "cycle": "cycled", "irregular": "moved irregularly"}
         has_reversed = self.finding.change.terms != LEVEL and -5 < before / after < -0.2
         if self.level:
-            subject, units = (
-                f"{subject} = {self.level}, against its other levels,",
-                units.partition(", per sd")[0],
-            )
+            subject = f"{subject} = {self.level}, against its other levels,"
+            units = units.partition(", per sd")[0]
         note = (
             f"{subject} {'reversed: it ' * int(has_reversed)}{verb.get(kind, 'stepped')} from "
             f"{before:+.3g} to {after:+.3g} {span} (in {units})."

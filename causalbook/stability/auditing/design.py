@@ -84,11 +84,9 @@ def _standardised(values: np.ndarray) -> tuple[np.ndarray, str]:
     stretch = series.index * min(_STRETCHES, len(values) // 20) // len(values)
     if not (series - series.groupby(stretch).transform("mean")).var() > 0.02 * series.var():
         raise Untestable(_TIME if series.any() else "constant")
-    notes = [
-        f"{is_code.sum():,} far-off cells ({listed(codes)}) taken as blanks"
-    ] * is_code.any().item()
-    notes += [capping] * bool(capping) + [f"{blanks:,} blanks filled"] * bool(blanks)
-    return (series / series.std()).to_numpy(np.float32)[:, None], "; ".join(notes)
+    coded = f"{is_code.sum():,} far-off cells ({listed(codes)}) taken as blanks"
+    notes = coded if len(codes) else "", capping, f"{blanks:,} blanks filled" if blanks else ""
+    return (series / series.std()).to_numpy(np.float32)[:, None], "; ".join(filter(None, notes))
 
 
 def _fill(matrix: np.ndarray, blanks: dict[int, np.ndarray]) -> None:
@@ -101,9 +99,8 @@ def _fill(matrix: np.ndarray, blanks: dict[int, np.ndarray]) -> None:
         others = known * (np.arange(known.shape[1]) != term)
         centre = others.mean(0)
         others -= centre
-        weights = np.linalg.solve(
-            others.T @ others + 10 * np.eye(len(centre)), known[:, term] @ others
-        )
+        gram = others.T @ others + 10 * np.eye(len(centre))
+        weights = np.linalg.solve(gram, known[:, term] @ others)
         filled = matrix @ weights.astype(np.float32) - centre @ weights + known[:, term].mean()
         matrix[is_blank, term] = filled[is_blank]
 
@@ -130,9 +127,8 @@ def build(columns: pd.DataFrame, dates: np.ndarray, sound: Collection[Hashable] 
             continue
         first, design.notes[name] = len(design.names), note
         design.terms[name] = slice(first, first + part.shape[1])
-        design.names.extend(
-            [f"{name}={level}" for level in design.levels.get(name, [])] or [str(name)]
-        )
+        level_names = [f"{name}={level}" for level in design.levels.get(name, [])]
+        design.names.extend(level_names or [str(name)])
         parts.append(part)
         if (total := len(design.names)) > MAX_TERMS or total * len(columns) > MAX_CELLS:
             raise ValueError(

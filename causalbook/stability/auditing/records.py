@@ -34,9 +34,8 @@ class Fault(NamedTuple):
         """The values, back in their earlier units, or blank where those or they are unknown."""
         values, rows = values.astype(float), slice(self.start, self.stop)
         values[rows] = (values[rows] - self.shift) / self.ratio
-        values[
-            slice(self.interval[0] + 1, self.interval[1]) if self.kind == "rescaled" else rows
-        ] = np.nan
+        in_doubt = slice(self.interval[0] + 1, self.interval[1])
+        values[in_doubt if self.kind == "rescaled" else rows] = np.nan
         return values
 
 
@@ -134,7 +133,5 @@ def fault(values: np.ndarray, are_levels: bool, date: np.ndarray) -> Fault | Non
     """What is wrong with a column, if anything. ``date`` has the first row of each row's date."""
     if (found := _stuck(values, date)) or are_levels:
         return found
-    has_ties = (date[1:] == date[:-1]).any()
-    return _rescaled(values) or (
-        _rescaled(_without_widest_date(values, date)) if has_ties else None
-    )
+    found, has_ties = _rescaled(values), (date[1:] == date[:-1]).any()
+    return found or (_rescaled(_without_widest_date(values, date)) if has_ties else None)

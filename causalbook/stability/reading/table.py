@@ -155,11 +155,8 @@ def load(
     encoding: str | None = None,
 ) -> Table:
     """Read, type and sort. Rows without a target or a time are dropped, and counted."""
-    roles = (
-        1
-        + (len(time) if isinstance(time, list | tuple) else time is not None)
-        + (group is not None)
-    )
+    time_parts = len(time) if isinstance(time, list | tuple) else time is not None
+    roles = 1 + time_parts + (group is not None)
     frame = as_frame(data, target, encoding, MAX_COLUMNS + roles if columns is None else np.inf)
     refuse_duplicates(frame.columns)
     if isinstance(time, tuple) and time not in list(frame.columns):

@@ -140,3 +140,15 @@ def test_the_seat_belt_law():
     frame, keywords = documented.load("seat belts")
     level = audit(frame, **keywords).level
     assert level.changed_at == pd.Timestamp("1983-02-01") and level.after < level.before - 0.2
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda b: b + 273, "units: its earlier values, plus 273."),
+        (lambda b: 4 * b - 900, "minus 900"),
+    ],
+)
+def test_a_change_of_units_is_put_in_words(spoil, words, rng):
+    frame = table(rng)
+    assert words in audit(frame.assign(b=frame.b.mask(ROW >= 1200, spoil(frame.b)))).table.note["b"]
