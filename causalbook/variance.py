@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from causalbook._support.checks import check_count, check_number
 from causalbook._support.compiler import compiled
+from causalbook._support.validation import off_device
 
 
 @compiled
@@ -69,7 +70,7 @@ class VarianceTracker:
     def update(self, weights: Any, active: ArrayLike = True) -> Self:
         """Take one step's weights, or a stack of steps. ``active`` flags the features in use."""
         shape, is_parameter = self.u.shape, getattr(weights, "requires_grad", False)
-        steps = np.asarray(weights.detach().cpu().double() if is_parameter else weights, float)
+        steps, active = np.asarray(off_device(weights), float), off_device(active)
         if steps.shape[-len(shape) :] != shape or (is_parameter and steps.size != self.u.size):
             raise ValueError(f"weights have the shape {steps.shape}, and n_features is {shape}.")
         if not np.isfinite(steps).all():

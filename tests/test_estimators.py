@@ -7,12 +7,15 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import estimator_checks
 
 from causalbook import StableFeatureSelector, StableReadout, TrackingClassifier, invariance
+from causalbook.invariance import ERM
 from causalbook.selection import OnlineLearner
+from causalbook.variance import VarianceTracker
 
 QUICK = {
     "warm_up_steps": 40,
@@ -108,3 +111,32 @@ def test_an_update_that_is_refused_or_interrupted_changes_nothing(model, rng):
     finally:
         sys.setprofile(None)
     assert joblib.hash(deepcopy(model)) == before
+
+
+class OnAGpu(torch.Tensor):
+    """NumPy is refused until the tensor is brought back, as it is on a real one."""
+
+    def __array__(self, *arguments, **options):
+        raise TypeError("Use Tensor.cpu() first.")
+
+    def numpy(self):
+        self.__array__()
+
+    def cpu(self):
+        return self.as_subclass(torch.Tensor)
+
+
+@pytest.mark.filterwarnings("ignore:StableReadout")
+@pytest.mark.parametrize(
+    "learnt",
+    [
+        lambda X, y, e: StableReadout().fit(X, y, e, sample_weight=e + 1).decision_function(X),
+        lambda X, y, e: OnlineLearner().fit(X, y).decision_function(X[0]),
+        lambda X, y, e: ERM(warm_up_steps=5, penalty_steps=0).fit(X, y, e).predict_proba(X),
+        lambda X, y, e: VarianceTracker(3).update(X, X > 0).v,
+    ],
+)
+def test_tensors_on_any_device_give_what_arrays_do(rng, learnt):
+    arrays = rng.normal(size=(200, 3)), *rng.integers(2, size=(2, 200))
+    tensors = (torch.tensor(array).as_subclass(OnAGpu) for array in arrays)
+    np.testing.assert_array_equal(learnt(*tensors), learnt(*arrays))

@@ -13,6 +13,15 @@ from sklearn.utils import validation
 _LONG = 10_000  # rows; for fewer, a copy of the sums could cost more than the update
 
 
+def off_device(values: Any) -> Any:
+    """A torch tensor, wherever it lives, as an array. Anything else is returned as it is."""
+    if not hasattr(values, "detach"):
+        return values
+    values = values.detach().cpu().to_dense()
+    is_short = values.is_floating_point() and values.element_size() < 4  # NumPy has no bfloat16
+    return (values.float() if is_short else values).numpy()
+
+
 def validate_data(estimator: Any, X: Any, y: Any = "no_validation", **options: Any) -> Any:
     if isinstance(X, pd.DataFrame):
         for place, dtype in enumerate(X.dtypes):
@@ -20,10 +29,7 @@ def validate_data(estimator: Any, X: Any, y: Any = "no_validation", **options: A
                 raise ValueError(
                     f"Column {X.columns[place]!r} holds {dtype} and not numbers. Drop or encode it."
                 )
-    elif hasattr(X, "detach"):  # a torch tensor; NumPy has no bfloat16
-        X = X.detach().cpu().to_dense()
-        X = X.float() if X.element_size() < 4 else X
-    return validation.validate_data(estimator, X, y, **options)
+    return validation.validate_data(estimator, off_device(X), off_device(y), **options)
 
 
 @contextmanager
@@ -51,13 +57,13 @@ def one_a_row(name: str, values: Any, rows: int) -> pd.Series:
     """Labels, such as environments, of which each row of X must have one."""
     if np.shape(values) != (rows,):
         raise ValueError(f"{name} must hold one value for each of the {rows} rows of X.")
-    if (labels := pd.Series(values)).isna().any():
+    if (labels := pd.Series(off_device(values))).isna().any():
         raise ValueError(f"{name} holds a missing value.")
     return labels
 
 
 def checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
-    weights = np.ones(rows) if sample_weight is None else np.array(sample_weight, float)
+    weights = np.ones(rows) if sample_weight is None else np.array(off_device(sample_weight), float)
     is_sound = weights.shape == (rows,) and np.all(np.isfinite(weights) & (weights >= 0))
     if not (is_sound and weights.any()):
         raise ValueError("sample_weight needs a number for each row: none negative, not all zero.")

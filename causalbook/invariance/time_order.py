@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from sklearn.cluster import KMeans
 
 from causalbook._support.checks import check_count
+from causalbook._support.validation import off_device
 from causalbook.invariance.training import ERM
 
 
@@ -27,7 +28,7 @@ def environments_from_time(
     device
         The torch device on which that model trains.
     """
-    labels = np.asarray(y)
+    labels = np.asarray(off_device(y))
     check_count("block", block, 2, len(labels) // 2)
     model = ERM(warm_up_steps=300, penalty_steps=0, seed=seed, device=device).fit(X, y)
     error = 1 - model.predict_proba(X)[labels[:, None] == model.classes_]

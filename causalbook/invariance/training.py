@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, NamedTuple, Self, cast
@@ -16,6 +17,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
+from torch.backends import cudnn
 
 from causalbook._support.checks import check_choice, check_count, check_number
 from causalbook._support.validation import one_a_row, validate_data, whole_or_nothing
@@ -63,6 +65,21 @@ def _column_scaling(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     odd = X[:, ~is_fine].astype(float)
     centre[~is_fine], spread[~is_fine] = odd.mean(0), odd.std(0)
     return centre, np.where(spread > 0, spread, 1)
+
+
+@contextmanager
+def _seeded(seed: int, kind: str) -> Iterator[None]:
+    """Make training on this kind of device repeatable, and leave the user's generators be."""
+    devices = range(0 if kind == "cpu" else torch.get_device_module(kind).device_count())
+    with (
+        torch.random.fork_rng(devices, device_type=kind),
+        threadpool_limits(1),
+        ExitStack() as undo,
+    ):
+        undo.callback(setattr, cudnn, "deterministic", cudnn.deterministic)
+        cudnn.deterministic = True
+        (torch.manual_seed if devices else torch.default_generator.manual_seed)(seed)
+        yield
 
 
 def _codes(name: str, values: ArrayLike, n: int) -> tuple[np.ndarray, np.ndarray]:
@@ -200,9 +217,8 @@ class ERM(ClassifierMixin, BaseEstimator):
         labels, classes = _codes("y", targets, n)
         if len(classes) > 2:  # any two values are classes, even 0.5 and 1.5
             check_classification_targets(targets)
-        groups, names = _codes(
-            "environment", np.zeros(n) if environment is None else environment, n
-        )
+        environment = np.zeros(n) if environment is None else environment
+        groups, names = _codes("environment", environment, n)
         if len(classes) < 2:
             raise ValueError("y holds only one class.")
         fewest = 2 if self._is_penalised else 1
@@ -218,9 +234,7 @@ class ERM(ClassifierMixin, BaseEstimator):
         rest = labels[order].astype(np.float32), groups[order]
         data = [self._as_tensor(inputs[order] if len(names) > 1 else inputs)]
         data += [torch.from_numpy(array).to(self.device) for array in rest]
-        # One thread, so that a seed gives the same network wherever it runs on this machine.
-        with torch.random.fork_rng(devices=[]), threadpool_limits(1):
-            torch.default_generator.manual_seed(int(self.seed))
+        with _seeded(int(self.seed), torch.device(self.device).type):
             body = self._body().to(self.device)
             with torch.no_grad():
                 self.n_hidden_ = body.eval()(data[0][:1]).shape[1]

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_consistent_length
 
 from causalbook._support.checks import check_count
+from causalbook._support.validation import off_device
 
 
 def is_steady(by_environment: pd.DataFrame, pooled: pd.Series, size: Any) -> pd.Series:
@@ -34,6 +35,7 @@ def choose_without_test_data(
         Held-out rows from the training environments.
     """
     check_count("the number of models", len(models))
+    y, environment = off_device(y), off_device(environment)
     check_consistent_length(X, y, environment)
     right = pd.DataFrame({k: 100.0 * (m.predict(X) == np.asarray(y)) for k, m in enumerate(models)})
     groups, pooled = right.groupby(np.asarray(environment)), right.mean()

@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from causalbook._support.checks import check_choice, check_count, check_number
-from causalbook._support.validation import validate_data, whole_or_nothing
+from causalbook._support.validation import off_device, validate_data, whole_or_nothing
 from causalbook.selection import algorithm2, working_rule
 from causalbook.selection.algorithm2 import AVERAGE, CENTRE, FACTOR, GATE, INPUT, NONZERO, G, W
 from causalbook.selection.printed_rules import GATE_RULES, PRINTED_PERIOD
@@ -154,10 +154,9 @@ class OnlineLearner(BaseEstimator):
 
     def _learn(self, X: Any, y: Any) -> None:
         settings, is_first = self._checked_settings(), not hasattr(self, "state_")
-        rows = self._rows(X, reset=is_first)
-        targets = column_or_1d(
-            np.reshape(y, 1) if np.asarray(y).ndim == 0 and y is not None else y, warn=True
-        ).astype(float)
+        rows, y = self._rows(X, reset=is_first), off_device(y)
+        is_single = np.asarray(y).ndim == 0 and y is not None
+        targets = column_or_1d(np.reshape(y, 1) if is_single else y, warn=True).astype(float)
         if targets.shape != rows.shape[:1] or not np.isfinite(targets).all():
             raise ValueError(f"y must hold a finite number for each of X's {rows.shape[0]} rows.")
         if self.loss == "log" and not ((targets == 0) | (targets == 1)).all():
@@ -230,7 +229,7 @@ class OnlineLearner(BaseEstimator):
     def _rows(self, X: Any, reset: bool) -> Any:
         if type(X) is dict:
             raise TypeError("Give the features as an array or a pandas Series, not as a dict.")
-        if np.ndim(X) == 1:  # a single example
+        if np.ndim(X := off_device(X)) == 1:  # a single example
             X = X.to_frame().T if isinstance(X, pd.Series) else np.reshape(X, (1, -1))
         if not reset and self._is_plain(X, 2) and len(X) and np.isfinite(X).all():
             return X
