@@ -94,6 +94,20 @@ _SUFFIXES |= {
     f"_no_{part}": f"no {part}" for part in ("groups", "prior", "objections", "balancing")
 }
 _ROLES = ("method", "metric", "detector", "strategy")
+_HEADINGS = {
+    "any": "false alarms (%)",
+    "first": "first (%)",
+    "alone": "alone (%)",
+    "said": "the audit's words",
+    "auc": "AUC",
+    "rig": "RIG",
+    "l2": "ℓ₂",
+    "p_value": "p-value",
+    "peak_gb": "peak memory (GB)",
+    "conv_proposals": "proposals for the filters",
+    "start_unseen": "unseen, first network",
+    "end_unseen": "unseen, last network",
+}
 
 
 def readable(name: Any) -> Any:
@@ -102,6 +116,11 @@ def readable(name: Any) -> Any:
         if isinstance(name, str) and name.endswith(suffix):
             return f"{readable(name.removesuffix(suffix))}, {words}"
     return _METHODS[name][0] if name in _METHODS else name
+
+
+def heading(column: Any) -> Any:
+    """A column's name for a reader."""
+    return _HEADINGS.get(column, column.replace("_", " ")) if isinstance(column, str) else column
 
 
 def look(name: Any, otherwise: int) -> int:

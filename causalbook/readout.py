@@ -351,12 +351,8 @@ class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, Bas
             by_class = courses[courses.direction == number].groupby("class")
             for place, (name, rows) in enumerate(by_class):
                 look = series(place) | {"linestyle" if by_environment else "marker": ""}
-                axis.plot(
-                    range(len(rows)) if by_environment else rows.block,
-                    rows.gap,
-                    **look,
-                    label=f"class {name}",
-                )
+                places = range(len(rows)) if by_environment else rows.block
+                axis.plot(places, rows.gap, **look, label=f"class {name}")
             if by_environment:
                 axis.set_xticks(range(len(rows)), rows.block, parse_math=False)
             axis.set_title(f"Direction {number} (p = {self.p_values_[number]:.1g})", fontsize=10)

@@ -71,6 +71,11 @@ class Folder:
             ) from error
         self._make_way_for(self.expected)
 
+    def _holds(self, name: str) -> bool:
+        """Is this a plain file, inside the folder?"""
+        is_inside = not Path(name).anchor and ".." not in Path(name).parts
+        return is_inside and (self.path / name).is_file() and not (self.path / name).is_symlink()
+
     def _last_run(self) -> tuple[set[str], set[str]]:
         """Its files that are as it wrote them, and those of which that cannot be known."""
         try:
@@ -80,23 +85,11 @@ class Folder:
             listed = summary.get(
                 "files", [*self.expected, *(f"{t}.csv" for t in summary["tables"])]
             )
-            files = {
-                name: self.path / name
-                for name in listed
-                if not Path(name).anchor and ".." not in Path(name).parts
-            }
-            files = {
-                name: path
-                for name, path in files.items()
-                if path.is_file() and not path.is_symlink()
-            }
+            files = {name for name in listed if self._holds(name)}
             if "sha256" not in summary:
                 return set(), {*files, self.summary_name}
-            own = {
-                name
-                for name in files
-                if _digest(files[name].read_bytes()) == summary["sha256"].get(name)
-            }
+            digests = summary["sha256"]
+            own = {n for n in files if _digest((self.path / n).read_bytes()) == digests.get(n)}
             return own | ({self.summary_name} if content == _sealed(summary) else set()), set()
         except (OSError, ValueError, LookupError, AttributeError, TypeError):  # absent, or not ours
             return set(), set()

@@ -61,9 +61,8 @@ _READINGS = {
 
 def results(trajectories: pd.DataFrame) -> pd.DataFrame:
     """Where each search ended."""
-    return trajectories.loc[trajectories.final, ["method", "seed", "seen", "unseen"]].reset_index(
-        drop=True
-    )
+    ends = trajectories[trajectories.final]
+    return ends[["method", "seed", "seen", "unseen"]].reset_index(drop=True)
 
 
 def table3(

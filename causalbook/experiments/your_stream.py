@@ -23,6 +23,5 @@ def at_home(runner: Runner, seeds: Sequence[int]) -> pd.DataFrame:
         "10% label noise": {"noise": 0.1},
     }
     usual = {"gate_rule": "working", "latent": [0.8, 0.9], "steps": 1_000_000}
-    return runner.run_methods(linear.online, worlds, seeds, **usual).rename(
-        columns={"method": "world"}
-    )
+    table = runner.run_methods(linear.online, worlds, seeds, **usual)
+    return table.rename(columns={"method": "world"})

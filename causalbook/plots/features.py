@@ -8,8 +8,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from causalbook._support.style import BLUE, GREEN, GREY, ORANGE, panels
+from causalbook.names import readable
 from causalbook.plots.labels import axis_label, legend
 from causalbook.worlds.mdp import FEATURE_NAMES
+
+_LOOKS = {10: (ORANGE, "--", 1.8, "red"), 11: (GREEN, "-", 1.8, "green")}
 
 
 def one_hot(features: np.ndarray, labels: np.ndarray) -> Figure:
@@ -36,17 +39,8 @@ def history(
         axes[0].set_ylabel("Latent")
     for axis, quantity in zip(axes[latent is not None :], quantities, strict=True):
         for feature, rows in table.groupby("feature"):
-            colour, dash, label = {10: (ORANGE, "--", "red"), 11: (GREEN, "-", "green")}.get(
-                feature, (GREY, "-", "digits")
-            )
-            axis.plot(
-                rows.step,
-                rows[quantity],
-                color=colour,
-                linestyle=dash,
-                label=label,
-                linewidth=1.8 if feature > 9 else 0.5,
-            )
+            colour, dash, width, label = _LOOKS.get(feature, (GREY, "-", 0.5, "digits"))
+            axis.plot(rows.step, rows[quantity], dash, color=colour, linewidth=width, label=label)
         axis.set_ylabel(axis_label(quantity))
     axes[-1].set_xlabel("Step")
     axes[-1].xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -57,11 +51,7 @@ def history(
 
 def figure4(table: pd.DataFrame) -> Figure:
     """Each feature's share of each metric: a bar for the mean and a dot for every seed."""
-    titles = {
-        "v": "v, in time order",
-        "v_iid": "v, shuffled by replay",
-        "irm_gradient": "Oracle IRM's gradient",
-    }
+    titles = {"v": "v, in time order"} | {m: readable(m) for m in ("v_iid", "irm_gradient")}
     figure, axes = panels(3, sharey=True)
     for axis, (metric, title) in zip(axes, titles.items(), strict=True):
         rows = table[table.metric == metric]

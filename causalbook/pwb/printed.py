@@ -21,9 +21,8 @@ class PrintedSearch(SearchState):
         # In section 4.3, v's turn belongs to the filters and the loss's to the second layer.
         layers = ("conv" if on_v else "fc") if self.recipe.rule == "by_layer" else "both"
         rival = moves.printed_move(self.network, layers, self.rng)
-        if self.recipe.rule == "always" or self._is_better(
-            self.evaluator.score(rival, windows), on_v
-        ):
+        never_undoes = self.recipe.rule == "always"
+        if never_undoes or self._is_better(self.evaluator.score(rival, windows), on_v):
             self.network = rival  # a rival is a copy, so to undo a move is to forget it
         self.proposals += 1
         self.conv_proposals += layers == "conv"

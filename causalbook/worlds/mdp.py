@@ -88,10 +88,8 @@ class ColoredMDP:
     ) -> None:
         values = np.atleast_1d(latent).tolist()
         check_count("the number of latent values", len(values))
-        chances = {"latent": values, "advance": advance}
-        for name, group in (
-            chances | {"unseen": [unseen], "switch": [switch], "noise": [noise]}
-        ).items():
+        chances = {"unseen": [unseen], "switch": [switch], "noise": [noise]}
+        for name, group in {"latent": values, "advance": advance, **chances}.items():
             for chance in group:
                 check_number(name, chance, 0, 1)
         if not np.isclose(sum(advance), 1):

@@ -48,7 +48,6 @@ def load(folder: Path) -> pd.DataFrame:
         except ValueError as error:
             raise ValueError(f"{path} is not as the Open Bandit release has it: {error}") from error
         parts.append(log.merge(items, on="item_id").assign(policy=policy, campaign=campaign))
-    logs = pd.concat(parts).drop(columns="item_id").sort_values("timestamp", kind="stable")
-    return logs.astype(dict.fromkeys(["position", "campaign", *_USER], "category")).reset_index(
-        drop=True
-    )
+    logs = pd.concat(parts).sort_values("timestamp", kind="stable", ignore_index=True)
+    levels = dict.fromkeys(["position", "campaign", *_USER], "category")
+    return logs.drop(columns="item_id").astype(levels)

@@ -263,20 +263,15 @@ def version(
     if kind == "shuffled":
         return table.assign(**{question.time: time.array[rng.permutation(len(time))]}), None
     scores, planted, is_binary = _curved_scores(name, most_rows), None, y.nunique() == 2
-    residuals = y.to_numpy() - scores
+    residuals, candidates = y.to_numpy() - scores, _plantable(table[question.columns.split()])
     if kind == "planted":
-        candidates = _plantable(table[question.columns.split()])
         planted = candidates.columns[rng.integers(candidates.shape[1])]
         size = REVERSAL_IN_LOG_ODDS if is_binary else REVERSAL_IN_SDS * residuals.std()
         sign = np.where(time < time[len(time) // 2], 1, -1)
         scores = scores + size * sign * candidates[planted].to_numpy()
     drawn = rng.binomial(1, expit(scores)) if is_binary else scores + rng.permutation(residuals)
     if kind in ("units", "dead"):
-        planted = rng.choice(
-            table[_plantable(table[question.columns.split()]).columns]
-            .select_dtypes("number")
-            .columns
-        )
+        planted = rng.choice(table[candidates.columns].select_dtypes("number").columns)
         column, row = table[planted], int(rng.uniform(0.3, 0.7) * len(table))
         later = 1.8 * column + 32 if kind == "units" else column.ffill().iloc[row]
         table[planted] = column.astype(float).where(table.index < row, later)

@@ -81,6 +81,4 @@ def flights() -> pd.DataFrame:
     table["late"] = (table.arr_delay > 15).astype(float).where(table.arr_delay.notna())
     table["time"] = pd.to_datetime(table.time_hour) + pd.to_timedelta(table.minute, unit="min")
     columns = ["carrier", "origin", "distance", "hour", "temp", "humid", "wind_speed", "visib"]
-    return table.sort_values("time", kind="stable")[["time", *columns, "late"]].reset_index(
-        drop=True
-    )
+    return table.sort_values("time", kind="stable", ignore_index=True)[["time", *columns, "late"]]

@@ -140,10 +140,8 @@ def on_real_table(table: str, version: str, seed: int) -> pd.DataFrame:
     for name, report in reports.items():
         verdicts = report.table.verdict
         judged = verdicts[[altered] if altered else ~verdicts.isin(["broken", "untestable"])]
-        is_right = (
-            altered in report.broken
-            if version in ("units", "dead")
-            else report.unstable[:1] == [altered]
+        is_right = altered in (
+            report.broken if version in ("units", "dead") else report.unstable[:1]
         )
         records.append((name, bool(report.unstable), is_right, np.mean(judged == "stable")))
     return pd.DataFrame(records, columns=["detector", "any", "first", "stable"])
@@ -152,10 +150,8 @@ def on_real_table(table: str, version: str, seed: int) -> pd.DataFrame:
 def as_it_is(table: str) -> pd.DataFrame:
     """The verdicts on a whole real table, its worst change, and its broken columns."""
     report = audit(real_tables.load(table), **real_tables.arguments(table))
-    counts, notes = (
-        report.table.verdict.value_counts().reindex(VERDICTS, fill_value=0),
-        report.table.note,
-    )
+    counts = report.table.verdict.value_counts().reindex(VERDICTS, fill_value=0)
+    notes = report.table.note
     faults = " ".join(
         f"{name}: {notes[name].partition('. ')[0].rstrip('.')}." for name in report.broken
     )

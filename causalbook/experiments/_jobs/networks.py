@@ -76,9 +76,8 @@ def on_stream(
     elif environments == "time":
         groups = environments_from_time(X, y, seed=seed, device=device)
     elif environments == "random":
-        groups = np.random.default_rng([seed, Substream.RANDOM_ENVIRONMENTS]).integers(
-            2, size=steps
-        )
+        rng = np.random.default_rng([seed, Substream.RANDOM_ENVIRONMENTS])
+        groups = rng.integers(2, size=steps)
     else:
         groups = np.arange(len(y)) // len(rows[0])
     # A stretch in which the latent never moves has nothing to compare, and is scored as it is.

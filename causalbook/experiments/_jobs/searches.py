@@ -29,9 +29,8 @@ def make_evaluator(kind: str, world: CuedWorld, ridge: float = 1e-3, seed: int =
         window = 2**17 if kind == "oracle_wide" else EXAMPLES
         return pwb.OracleEvaluator(world.conditioned(), space=space, window=window, ridge=ridge)
     if kind == "blocks_shuffled":
-        return pwb.BlockEvaluator(
-            ShuffledImageStream(world.world, world.digits, seed=seed), ridge=ridge
-        )
+        shuffled = ShuffledImageStream(world.world, world.digits, seed=seed)
+        return pwb.BlockEvaluator(shuffled, ridge=ridge)
     return (pwb.TrackingEvaluator if kind == "tracking" else pwb.BlockEvaluator)(world, ridge=ridge)
 
 
@@ -92,11 +91,8 @@ def on_one_sample(
     chosen = None if recipe is None else Recipe(**recipe)
     space = "weights" if chosen in (None, PRINTED) else "predictions"
     judge = FixedSampleEvaluator(world.conditioned(), space=space, window=EXAMPLES)
-    run = (
-        Search(judge, world.pool.shape, chosen, seed)
-        if chosen
-        else ReleasedSearch(judge, seed, backtrack)
-    )
+    shape = world.pool.shape
+    run = Search(judge, shape, chosen, seed) if chosen else ReleasedSearch(judge, seed, backtrack)
     rows = []
     for progress in _checkpoints(run, rounds, first=10, count=16):
         predict = judge.classifier(run.network) if isinstance(run, Search) else run.classifier()
