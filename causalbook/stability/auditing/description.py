@@ -44,7 +44,7 @@ def record(column: pd.Series, when: pd.Series, dates: np.ndarray) -> pd.DataFram
 def of_fault(fault: Fault, column: pd.Series, when: pd.Series) -> dict[str, Any]:
     start, stop = moment(when, fault.start), moment(when, fault.stop)
     span = f"from {start} " + ("on" if fault.stop == len(when) else f"until {stop}")
-    times = f"{fault.ratio:.3g} times " * (fault.ratio != 1)
+    times = "" if fault.ratio == 1 else f"{fault.ratio:.3g} times "
     shift = f"{'minus' if fault.shift < 0 else 'plus'} {abs(fault.shift):.3g}"
     words = {
         "blank": f"It is blank {span}.",
