@@ -42,6 +42,7 @@ def pytest_collection_finish(session):
     if is_needed and not session.config.option.collectonly:
         shutil.rmtree(OUTPUTS, ignore_errors=True)
         command = [sys.executable, "-m", "causalbook.chapter.execute", ROOT / "book", OUTPUTS]
+        command = ["nice", "-n", "5", *command]  # the tests run in one process, which needs a core
         session.config.stash[EXECUTION] = subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, process_group=0
         )

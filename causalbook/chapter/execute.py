@@ -22,7 +22,7 @@ from jupyter_cache.base import CacheBundleIn
 from causalbook.parameters import CHAPTERS
 
 # These start first, so that the lanes end together.
-_SLOWEST = "robust_networks feature_discovery time_as_environment grids online_discovery any_cue"
+_SLOWEST = "robust_networks your_data feature_discovery time_as_environment grids click_prediction"
 
 
 def _execute(book: Path, name: str, out_dir: Path, is_alone: bool) -> float:

@@ -69,7 +69,8 @@ def test_every_papermill_command_runs_as_pasted_into_a_fresh_shell(clone_with_a_
     pages = [page.read_text() for page in [*BOOK.glob("*.md"), BOOK.parent / "README.md"]]
     pages += [c.source for path in BOOK.glob("*.ipynb") for c in nbformat.read(path, 4).cells]
     blocks = set(re.findall(r"```sh\n(.*?)```", "\n".join(pages), re.S))
-    fresh = {"PATH": os.defpath} | {k: os.environ[k] for k in ("HOME", "CAUSALBOOK_CACHE")}
+    kept = "HOME", "CAUSALBOOK_CACHE", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"
+    fresh = {"PATH": os.defpath} | {name: os.environ[name] for name in kept}
     for block in sorted(blocks):
         if "papermill book/" in block and "HOST" not in block:
             subprocess.run(["sh", "-ec", block], env=fresh, check=True, capture_output=True)
