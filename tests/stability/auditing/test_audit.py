@@ -152,7 +152,8 @@ class Lengthened(StableFeatureSelector):
 
 
 @parametrize_with_checks([Lengthened(max_rows=200)])
-def test_scikit_learn_checks(estimator, check):
+def test_scikit_learn_checks(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # without it, one check skips itself
     check(estimator)
 
 
