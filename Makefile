@@ -25,7 +25,7 @@ lint: env
 	$(RUN) mypy
 
 pytest: env
-	$(RUN) pytest
+	$(RUN) pytest --numprocesses 2
 
 lab: env
 	$(RUN) jupyter lab book
