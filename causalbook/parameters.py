@@ -153,7 +153,7 @@ CHAPTERS: dict[str, dict[str, tuple[Any, Any]]] = {
     "introduction": {"seed": _both(0)},
     "benchmark": {"seed": _both(0), **_ONE_HOT, "steps": _both(100_000)},
     "spurious_features": _seeded(5, 20) | _ONE_HOT | _DECAYS,
-    "feature_selection": _seeded(5, 40) | _ONE_HOT | _DECAYS | {"alpha": _both(None)},
+    "feature_selection": _seeded(2, 40) | _ONE_HOT | _DECAYS | {"alpha": _both(None)},
     "feature_discovery": _seeded(1, 10)
     | _IMAGES
     | {
@@ -175,7 +175,7 @@ CHAPTERS: dict[str, dict[str, tuple[Any, Any]]] = {
     | {
         **_DEVICE,
         "grid_steps": (1_000_000, 5_000_000),
-        "stride": (3, 1),
+        "stride": (4, 1),
         "irm_settings": (2, 50),
         "pwb_settings": (1, 9),
         "study_rounds": (30, 150),

@@ -7,13 +7,13 @@ executes one chapter after another, which leaves cores idle.
 import argparse
 import os
 import shutil
-import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
 import nbformat
+import papermill
 import yaml
 from joblib import cpu_count
 from jupyter_cache import get_cache
@@ -22,21 +22,22 @@ from jupyter_cache.base import CacheBundleIn
 from causalbook.parameters import CHAPTERS
 
 # These start first, so that the lanes end together.
-_SLOWEST = "robust_networks your_data feature_discovery time_as_environment grids click_prediction"
+_SLOWEST = """robust_networks feature_discovery grids time_as_environment your_data click_prediction
+    online_discovery any_cue real_features speed"""
 
 
 def _execute(book: Path, name: str, out_dir: Path, is_alone: bool) -> float:
     """Run one chapter, and return the seconds that it took."""
     started = time.perf_counter()
-    files = book / f"{name}.ipynb", book / "_build" / "executed" / f"{name}.ipynb"
-    command: list[str | Path] = [sys.executable, "-m", "papermill", *files]
-    command += ["--no-request-save-on-cell-execute", "-r", "out_dir", out_dir / name]
-    if is_alone:
-        subprocess.run(command, check=True)
-    else:
-        command += ["-p", "n_jobs", "1"] if "n_jobs" in CHAPTERS[name] else []
-        one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        subprocess.run(command, check=True, env=one_thread, capture_output=True, text=True)
+    one_job = {"n_jobs": 1} if "n_jobs" in CHAPTERS[name] and not is_alone else {}
+    papermill.execute_notebook(
+        book / f"{name}.ipynb",
+        book / "_build" / "executed" / f"{name}.ipynb",
+        {"out_dir": str(out_dir / name)} | one_job,
+        request_save_on_cell_execute=False,
+        progress_bar=False,
+        extra_arguments=["--log-level=ERROR"],
+    )
     return time.perf_counter() - started
 
 
@@ -73,13 +74,15 @@ def main() -> None:
     os.environ["TQDM_DISABLE"] = "1"  # a page shows a chapter's warnings, but not its progress bars
     names = list(dict.fromkeys([*_SLOWEST.split(), *CHAPTERS]))
     print(f"Executing {len(names)} chapters, {lanes} at a time", flush=True)
-    pool = ThreadPoolExecutor(lanes)
+    if lanes > 1:
+        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    pool = ProcessPoolExecutor(lanes)
     runs = {pool.submit(_execute, book, n, arguments.out_dir, lanes == 1): n for n in names}
     try:
         for count, run in enumerate(as_completed(runs), 1):
             print(f"[{count}/{len(runs)}] {runs[run]}: {run.result():.0f} s", flush=True)
-    except subprocess.CalledProcessError as error:
-        sys.exit(f"{error.stderr or ''}\nThe chapter {runs[run]} failed.")
+    except (papermill.PapermillExecutionError, RuntimeError) as error:  # or the kernel died
+        sys.exit(f"{error}\nThe chapter {runs[run]} failed.")
     finally:
         pool.shutdown(cancel_futures=True)
     _offer_to_jupyter_book(book)
