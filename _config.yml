@@ -26,6 +26,7 @@ sphinx:
     - causalbook.chapter.site
   config:
     nb_execution_raise_on_error: true
+    nb_merge_streams: true
     # Sphinx links an image that has a width to its full size.
     nb_render_image_options: {width: 100%}
     myst_heading_anchors: 3

@@ -116,3 +116,5 @@ def test_a_chapter_says_what_it_needs_and_has_a_scaffold_and_labelled_solutions(
     assert re.search(r"```python[^`]*\.\.\.", exercises)
     count = len(re.findall(r"^\*\*\d\.\*\*", exercises, re.M))
     assert exercises.count("{admonition} Solution") == exercises.count("# Solution\n") == count
+    solutions = [cell for cell in cells if cell.source.startswith("# Solution")]
+    assert all("solution" in cell.metadata.mystnb.code_prompt_show for cell in solutions)

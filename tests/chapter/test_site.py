@@ -30,6 +30,9 @@ CLIPPED = """what => {
             || e.scrollWidth > e.clientWidth + 1)
         .map(e => e.innerText.slice(0, 80));
 }"""
+SQUEEZED = """[...document.querySelectorAll('table.dataframe td')]
+    .filter(cell => cell.innerText.length > 80 && cell.clientWidth < 120)
+    .map(cell => cell.innerText)"""
 BARE_FIGURES = """[...document.querySelectorAll('.cell_output img')].filter(image =>
     image.alt.includes('.png') || image.parentElement.href !== image.src
     || !image.parentElement.nextElementSibling?.querySelector('.figure-caption'))
@@ -95,7 +98,7 @@ def test_a_page_renders_offline_wide_narrow_and_dark(site, page, name):
     page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     # On a phone a table may scroll by itself, under a shadow that says so. 680 pixels is A4's text.
     for media, width, what in [
-        ("screen", 1280, "table"),
+        ("screen", 1280, "table, div.math mjx-container"),
         ("screen", 390, "pre"),
         ("print", 680, "table, pre"),
     ]:
@@ -108,6 +111,7 @@ def test_a_page_renders_offline_wide_narrow_and_dark(site, page, name):
     for width in (390, 1280):
         page.set_viewport_size({"width": width, "height": 900})
         assert page.evaluate(FAINT) == [], width
+        assert page.evaluate(SQUEEZED) == [], width
 
 
 def test_the_verdicts_fit_a_phone_and_dark_mode_prints_in_black(site, page):
