@@ -169,7 +169,7 @@ CHAPTERS: dict[str, dict[str, tuple[Any, Any]]] = {
     "online_discovery": _seeded(1, 10)
     | _IMAGES
     | _ONLINE_ROUNDS
-    | {"study_rounds": (6, 70), "study_seeds": (1, 3), "perturbations": (20, 100)},
+    | {"study_rounds": (6, 70), "study_seeds": (1, 3), "perturbations": (12, 100)},
     "grids": _JOBS
     | _ONE_HOT
     | {
@@ -234,7 +234,7 @@ CHAPTERS: dict[str, dict[str, tuple[Any, Any]]] = {
     | {
         "table_names": (["gss_wages", "anes_partytherms"], list(TABLES)),
         "origins": (1, 5),
-        "most_rows": (5000, 20_000),
+        "most_rows": (3000, 20_000),
     },
     "speed": {"rounds": (15, 120), "rows": (100_000, 1_000_000)},
     "scorecard": {},

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -29,6 +30,7 @@ def pytest_configure(config):
     # The chapters keep every core busy, and on a busy machine threads mostly wait for each other.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     threadpool_limits(1)
+    gc.set_threshold(100_000)  # as for the chapters
 
 
 @pytest.hookimpl(tryfirst=True)  # before pytest-xdist reads the marks

@@ -23,7 +23,9 @@ from causalbook.parameters import CHAPTERS
 
 # These start first, so that the lanes end together.
 _SLOWEST = """robust_networks feature_discovery grids time_as_environment your_data click_prediction
-    online_discovery any_cue real_features speed"""
+    online_discovery any_cue real_features speed drop_or_track your_stream feature_selection"""
+# Imports and numba make many objects and little garbage, so looking for it costs a second a run.
+_KERNEL = ["--log-level=ERROR", "--IPKernelApp.exec_lines=import gc; gc.set_threshold(100_000)"]
 
 
 def _execute(book: Path, name: str, out_dir: Path, is_alone: bool) -> float:
@@ -36,7 +38,7 @@ def _execute(book: Path, name: str, out_dir: Path, is_alone: bool) -> float:
         {"out_dir": str(out_dir / name)} | one_job,
         request_save_on_cell_execute=False,
         progress_bar=False,
-        extra_arguments=["--log-level=ERROR"],
+        extra_arguments=_KERNEL,
     )
     return time.perf_counter() - started
 
