@@ -39,6 +39,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "outputs" in getattr(item, "fixturenames", []):
             item.add_marker(pytest.mark.xdist_group("outputs"))
+    # Tests that mostly wait go first, while the chapters use the cores and compile for the rest.
+    items.sort(key=lambda item: item.path.name not in ("test_runs.py", "test_install.py"))
 
 
 @pytest.fixture(scope="session")

@@ -285,18 +285,23 @@ def test_a_read_only_install_compiles_into_the_cache_and_notices_edits(project):
     shutil.copytree(
         Path(causalbook.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
     )
-    files = set(package.rglob("*"))
-    script = (
-        "from causalbook.selection import OnlineLearner as L; print(L().fit([[1]], [1]).u_[0] > 0)"
+    decorators = "from causalbook._support.compiler import compiled, inlined\n"
+    callee = package / "callee.py"
+    callee.write_text(f"{decorators}@inlined\ndef once(x): return x")
+    (package / "caller.py").write_text(
+        f"{decorators}from causalbook.callee import once\n@compiled\ndef twice(x): return 2*once(x)"
     )
+    files = set(package.rglob("*"))
+    script = "from causalbook.caller import twice; print(twice(1) > 0)"
     subprocess.run(["chmod", "-R", "a-w", package], check=True)
     try:
         assert output(project.spawn("-c", script)) == "True"
     finally:
         subprocess.run(["chmod", "-R", "u+w", package], check=True)
     assert set(package.rglob("*")) == files  # root may write anywhere, so look as well
-    tracker = package / "variance.py"  # numba alone would miss an edit to a callee's file
-    tracker.write_text(tracker.read_text().replace("+ (1 - alpha) * weight", "- weight"))
+    assert list((project.folder / "cache").rglob("caller.twice*.nbi"))
+    # numba alone would miss an edit to a callee's file.
+    callee.write_text(callee.read_text().replace("return x", "return -x"))
     assert output(project.spawn("-c", script)) == "False"
 
 

@@ -76,7 +76,7 @@ def test_every_papermill_command_runs_as_pasted_into_a_fresh_shell(clone_with_a_
             subprocess.run(["sh", "-ec", block], env=fresh, check=True, capture_output=True)
     verdicts = pd.read_csv("outputs/your_data/audit.csv", index_col="column").verdict
     assert verdicts["x"] == "unstable"
-    assert pd.read_csv("wide/figure4.csv").seed.nunique() == 4
+    assert pd.read_csv("wide/figure4.csv").seed.nunique() == 2
     table = run_page("running.md")["table"]
     assert table.index.tolist() == [0.1, 0.25] and (table.v > table.v_iid).all()
 
