@@ -147,18 +147,18 @@ _MOST_STEPS = dict.fromkeys(["time_as_environment", "any_cue", "your_stream"], 1
 _MOST_STEPS["benchmark"] = 20_000_000
 _IMAGES = {"latent": _both([0.76, 0.99]), **_CHANCES}
 _DEVICE = {"device": _both("cpu")}
-_ONLINE_ROUNDS = {"rounds": (20, 120)}
+_ONLINE_ROUNDS = {"rounds": (16, 120)}
 # Each parameter's (quick, paper) values. The scorecard comes last, as it reads the others' record.
 CHAPTERS: dict[str, dict[str, tuple[Any, Any]]] = {
     "introduction": {"seed": _both(0)},
     "benchmark": {"seed": _both(0), **_ONE_HOT, "steps": _both(100_000)},
-    "spurious_features": _seeded(5, 20) | _ONE_HOT | _DECAYS,
+    "spurious_features": _seeded(3, 20) | _ONE_HOT | _DECAYS,
     "feature_selection": _seeded(2, 40) | _ONE_HOT | _DECAYS | {"alpha": _both(None)},
     "feature_discovery": _seeded(1, 10)
     | _IMAGES
     | {
         **_DEVICE,
-        "rounds": (20, 120),
+        "rounds": (16, 120),
         "proposals": (100, 40_000),
         "printed_seeds": (1, 3),
         "released_seeds": (1, 10),
@@ -174,7 +174,8 @@ CHAPTERS: dict[str, dict[str, tuple[Any, Any]]] = {
     | _ONE_HOT
     | {
         **_DEVICE,
-        "grid_steps": (1_000_000, 5_000_000),
+        "grid_steps": (500_000, 5_000_000),
+        "steps": (300_000, 1_000_000),
         "stride": (4, 1),
         "irm_settings": (2, 50),
         "pwb_settings": (1, 9),
@@ -232,9 +233,9 @@ CHAPTERS: dict[str, dict[str, tuple[Any, Any]]] = {
     "false_alarms": _JOBS | {"runs": (20, 100), "longest": (16_000, 128_000)},
     "drop_or_track": _seeded(1, 10)
     | {
-        "table_names": (["gss_wages", "anes_partytherms"], list(TABLES)),
+        "table_names": (["gss_wages"], list(TABLES)),
         "origins": (1, 5),
-        "most_rows": (3000, 20_000),
+        "most_rows": (5000, 20_000),
     },
     "speed": {"rounds": (15, 120), "rows": (100_000, 1_000_000)},
     "scorecard": {},
