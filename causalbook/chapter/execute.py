@@ -23,9 +23,12 @@ from causalbook.parameters import CHAPTERS
 
 # These start first, so that the lanes end together.
 _SLOWEST = """robust_networks feature_discovery grids time_as_environment your_data click_prediction
-    online_discovery any_cue real_features speed drop_or_track your_stream feature_selection"""
+    online_discovery any_cue real_features speed drop_or_track your_stream feature_selection
+    spurious_features false_alarms scorecard"""
 # Imports and numba make many objects and little garbage, so looking for it costs a second a run.
-_KERNEL = ["--log-level=ERROR", "--IPKernelApp.exec_lines=import gc; gc.set_threshold(100_000)"]
+_KERNEL = ["--log-level=CRITICAL", "--IPKernelApp.exec_lines=import gc; gc.set_threshold(100_000)"]
+# On Linux, keep freed arrays' memory for the next ones, which saves another.
+_MALLOC = {"hugetlb": 1, "mmap_threshold": 10**9, "trim_threshold": 10**9}
 
 
 def _execute(book: Path, name: str, out_dir: Path, is_alone: bool) -> float:
@@ -77,7 +80,8 @@ def main() -> None:
     names = list(dict.fromkeys([*_SLOWEST.split(), *CHAPTERS]))
     print(f"Executing {len(names)} chapters, {lanes} at a time", flush=True)
     if lanes > 1:
-        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+        tunables = ":".join(f"glibc.malloc.{name}={value}" for name, value in _MALLOC.items())
+        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", GLIBC_TUNABLES=tunables)
     pool = ProcessPoolExecutor(lanes)
     runs = {pool.submit(_execute, book, n, arguments.out_dir, lanes == 1): n for n in names}
     try:
