@@ -9,7 +9,8 @@ import os
 import shutil
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from functools import partial
+from multiprocessing import Pool
 from pathlib import Path
 
 import nbformat
@@ -28,22 +29,28 @@ _SLOWEST = """robust_networks feature_discovery grids time_as_environment your_d
 # Imports and numba make many objects and little garbage, so looking for it costs a second a run.
 _KERNEL = ["--log-level=CRITICAL", "--IPKernelApp.exec_lines=import gc; gc.set_threshold(100_000)"]
 # On Linux, keep freed arrays' memory for the next ones, which saves another.
-_MALLOC = {"hugetlb": 1, "mmap_threshold": 10**9, "trim_threshold": 10**9}
+_MALLOC = (
+    "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=1000000000"
+    ":glibc.malloc.trim_threshold=1000000000"
+)
 
 
-def _execute(book: Path, name: str, out_dir: Path, is_alone: bool) -> float:
-    """Run one chapter, and return the seconds that it took."""
+def _execute(book: Path, out_dir: Path, is_alone: bool, name: str) -> str:
+    """Run one chapter, and say how long it took."""
     started = time.perf_counter()
     one_job = {"n_jobs": 1} if "n_jobs" in CHAPTERS[name] and not is_alone else {}
-    papermill.execute_notebook(
-        book / f"{name}.ipynb",
-        book / "_build" / "executed" / f"{name}.ipynb",
-        {"out_dir": str(out_dir / name)} | one_job,
-        request_save_on_cell_execute=False,
-        progress_bar=False,
-        extra_arguments=_KERNEL,
-    )
-    return time.perf_counter() - started
+    try:
+        papermill.execute_notebook(
+            book / f"{name}.ipynb",
+            book / "_build" / "executed" / f"{name}.ipynb",
+            {"out_dir": str(out_dir / name)} | one_job,
+            request_save_on_cell_execute=False,
+            progress_bar=False,
+            extra_arguments=_KERNEL,
+        )
+    except (papermill.PapermillExecutionError, RuntimeError) as error:  # or the kernel died
+        raise RuntimeError(f"{error}\nThe chapter {name} failed.") from None
+    return f"{name}: {time.perf_counter() - started:.0f} s"
 
 
 def _offer_to_jupyter_book(book: Path) -> None:
@@ -80,17 +87,14 @@ def main() -> None:
     names = list(dict.fromkeys([*_SLOWEST.split(), *CHAPTERS]))
     print(f"Executing {len(names)} chapters, {lanes} at a time", flush=True)
     if lanes > 1:
-        tunables = ":".join(f"glibc.malloc.{name}={value}" for name, value in _MALLOC.items())
-        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", GLIBC_TUNABLES=tunables)
-    pool = ProcessPoolExecutor(lanes)
-    runs = {pool.submit(_execute, book, n, arguments.out_dir, lanes == 1): n for n in names}
+        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", GLIBC_TUNABLES=_MALLOC)
+    execute = partial(_execute, book, arguments.out_dir, lanes == 1)
     try:
-        for count, run in enumerate(as_completed(runs), 1):
-            print(f"[{count}/{len(runs)}] {runs[run]}: {run.result():.0f} s", flush=True)
-    except (papermill.PapermillExecutionError, RuntimeError) as error:  # or the kernel died
-        sys.exit(f"{error}\nThe chapter {runs[run]} failed.")
-    finally:
-        pool.shutdown(cancel_futures=True)
+        with Pool(lanes) as pool:  # leaving it stops the other chapters
+            for count, line in enumerate(pool.imap_unordered(execute, names), 1):
+                print(f"[{count}/{len(names)}] {line}", flush=True)
+    except RuntimeError as error:
+        sys.exit(str(error))
     _offer_to_jupyter_book(book)
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 import psutil
 import pytest
 
+from causalbook.parameters import CHAPTERS
 from causalbook.worlds.tables import simulate
 from tests.test_runs import wait_until
 
@@ -97,3 +98,15 @@ def test_killing_papermill_stops_the_workers(tmp_path):
     process.kill()
     wait_until(lambda: all(map(is_gone, workers)))
     process.communicate()
+
+
+def test_a_failed_chapter_stops_the_build_without_waiting_for_the_others(tmp_path):
+    for name in CHAPTERS:
+        code = "1 / 0" if name == "robust_networks" else "import time; time.sleep(3600)"
+        notebook = nbformat.read(BOOK / f"{name}.ipynb", 4)
+        notebook.cells[2:] = [nbformat.v4.new_code_cell(code)]
+        nbformat.write(notebook, tmp_path / f"{name}.ipynb")
+    command = [sys.executable, "-m", "causalbook.chapter.execute", tmp_path, tmp_path / "out"]
+    build = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert build.returncode == 1 and "ZeroDivisionError" in build.stderr
+    assert "The chapter robust_networks failed." in build.stderr
