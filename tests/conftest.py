@@ -15,7 +15,7 @@ from causalbook.worlds.mnist import load_digits
 
 ROOT = Path(__file__).parents[1]
 OUTPUTS = ROOT / "outputs" / "quick"
-collect_ignore = ["released/format1", "released/format2"]
+collect_ignore = ["released/format1", "released/format2", "released/format3"]
 
 settings.register_profile("seeded", derandomize=True, max_examples=20, deadline=None, database=None)
 settings.load_profile("seeded")

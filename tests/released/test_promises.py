@@ -1,6 +1,6 @@
 """What was written against a release still runs, and what a release stored still opens.
 
-Everything in the two folders was made by 69f45b6 (format 1) or fad8882 (format 2), and stays so.
+The folders are from the releases 0.1 (format 1), 0.2 (format 2) and 0.3 (format 3), and stay so.
 """
 
 import copy
@@ -20,18 +20,19 @@ from causalbook import parameters, results
 from causalbook.chapter import Chapter
 from causalbook.worlds.mdp import ColoredMDP
 
-FIRST, SECOND = (Path(__file__).with_name(f"format{n}") for n in (1, 2))
+FIRST, SECOND, THIRD = (Path(__file__).with_name(f"format{n}") for n in (1, 2, 3))
 STORED = pickle.loads(gzip.decompress((SECOND / "objects.pickle.gz").read_bytes()))
 WITH_NEW_RULES = "learner working", "readout", "readout by environment"
 MAKER = runpy.run_path(SECOND / "make.py")
 
 
-def test_a_program_that_follows_the_manual_prints_what_it_did(capsys):
-    runpy.run_path(SECOND / "program.py")
-    assert capsys.readouterr().out == (SECOND / "program.txt").read_text()
+@pytest.mark.parametrize("release", [SECOND, THIRD])
+def test_a_program_that_follows_the_manual_prints_what_it_did(capsys, release):
+    runpy.run_path(release / "program.py")
+    assert capsys.readouterr().out == (release / "program.txt").read_text()
 
 
-@pytest.mark.parametrize("release", [FIRST, SECOND])
+@pytest.mark.parametrize("release", [FIRST, SECOND, THIRD])
 def test_every_chapter_takes_the_parameters_that_it_did(release):
     for chapter, names in json.loads((release / "parameters.json").read_text()).items():
         assert set(names) <= set(parameters.names(chapter))
@@ -121,6 +122,20 @@ def test_stored_outputs_can_be_compared_and_a_rerun_moves_them_aside(tmp_path, r
         kept = folder / "feature_selection_earlier_1" / name
         assert kept.read_bytes() == (release / "outputs" / name).read_bytes()
     assert len(pd.read_csv(folder / "table2.csv")) == 1
+
+
+def test_outputs_of_format_3_can_be_compared_and_a_rerun_knows_them_for_its_own(tmp_path):
+    folder = shutil.copytree(THIRD / "outputs" / "feature_selection", tmp_path / "outputs")
+    table = pd.read_csv(folder / "table2.csv")
+    shown = results.side_by_side("table2", table, ["buffer"], ["seen"])
+    assert shown.loc["100000", ("this run", "seen")].startswith("85.0")
+    settings = json.loads((folder / "feature_selection_settings.json").read_text())
+    chapter = Chapter("feature_selection", settings | {"out_dir": folder})
+    assert chapter.settings.beta == settings["beta"]
+    chapter.save("table2", table[:1])
+    chapter.finish()
+    assert len(pd.read_csv(folder / "table2.csv")) == 1
+    assert not list(folder.glob("*_earlier_*"))
 
 
 @pytest.mark.chapters
