@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from causalbook._stored.retired import admit_retired_modules
+
 if TYPE_CHECKING:
     from causalbook.readout import StableReadout
     from causalbook.stability import StableFeatureSelector, audit
@@ -15,6 +17,8 @@ __all__ = [
     "TrackingRegressor",
     "audit",
 ]
+
+admit_retired_modules()
 
 
 def __getattr__(name: str) -> Any:

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from causalbook._stored import learners
 from causalbook._support.checks import check_count, check_number
 from causalbook._support.compiler import compiled
 from causalbook._support.validation import off_device
@@ -64,8 +65,7 @@ class VarianceTracker:
         self.u, self.v, self._seen = np.zeros(shape), np.zeros(shape), np.zeros(shape)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # Formats 1 and 2 counted no steps, and go on uncorrected.
-        vars(self).update({"_seen": np.full(state["u"].shape, np.inf)} | state)
+        vars(self).update(learners.variance_tracker(state))
 
     def update(self, weights: Any, active: ArrayLike = True) -> Self:
         """Take one step's weights, or a stack of steps. ``active`` flags the features in use."""

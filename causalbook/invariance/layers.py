@@ -90,3 +90,6 @@ class ConvThenLinear(nn.Module):
         maps = self.layer.weight.view(-1, 4, *self.size)
         folded = nn.functional.conv_transpose2d(maps, self.kernels, padding=1)
         return _affine(inputs, folded.flatten(1), self.layer.bias).relu_()
+
+
+PARTS = {"two layers": TwoLayers, "conv then linear": ConvThenLinear}

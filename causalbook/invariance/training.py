@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, NamedTuple, Self, cast
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,9 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 from torch.backends import cudnn
 
+from causalbook._stored import learners
 from causalbook._support.checks import check_choice, check_count, check_number
+from causalbook._support.pickling import packed, unpacked
 from causalbook._support.validation import one_a_row, validate_data, whole_or_nothing
 from causalbook.invariance import layers, penalties
 
@@ -126,8 +128,6 @@ class ERM(ClassifierMixin, BaseEstimator):
     #: The settings to tune over, when a subclass is put into the book's comparison.
     grid: ClassVar[dict[str, list[Any]]] = {"penalty_weight": [1e2, 1e4, 1e5]}
 
-    _scaling = cast(Any, (0.0, 1.0))  # what an estimator of format 1 had in effect
-
     penalty_weight: float = 1e4
     _: KW_ONLY
     architecture: str = "fc"
@@ -225,7 +225,7 @@ class ERM(ClassifierMixin, BaseEstimator):
         check_count("the number of environments", len(names), fewest, _MAX_ENVIRONMENTS)
         self.classes_, self.environments_, self.input_shape_ = classes, names, inputs.shape[1:]
         if inputs.ndim == 2:
-            self._scaling = _column_scaling(inputs)
+            self._scaling: Any = _column_scaling(inputs)
         else:  # an image is scaled as a whole, and not at all for a network that has its own needs
             size = max(-inputs.min(), inputs.max())
             self._scaling = 0.0, size if size > _LARGEST and self.backbone is None else 1.0
@@ -312,3 +312,14 @@ class ERM(ClassifierMixin, BaseEstimator):
         """The predicted class."""
         predicted = self.predict_proba(X).argmax(1)
         return self.classes_[predicted]
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "network_" in state:
+            state["network_"] = packed(dict(self.network_), layers.PARTS)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(learners.network(state))
+        if "network_" in state:
+            self.network_ = nn.ModuleDict(unpacked(dict(state["network_"]), layers.PARTS)).eval()

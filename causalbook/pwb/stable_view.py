@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from causalbook.balancing import balancing_weights, round_off
 from causalbook.pwb import bits
 from causalbook.pwb.readout import moments, only
-from causalbook.restless import FOLDS, Blocks, Restless, drifts
+from causalbook.readout.balancing import balancing_weights, round_off
+from causalbook.readout.restless import FOLDS, Blocks, Restless, drifts
 
 _ALPHA = 0.01  # StableReadout's default
 

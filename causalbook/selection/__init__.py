@@ -14,6 +14,7 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from causalbook._stored import online_learner
 from causalbook._support.checks import check_choice, check_count, check_number
 from causalbook._support.validation import off_device, validate_data, whole_or_nothing
 from causalbook.selection import algorithm2, working_rule
@@ -176,10 +177,7 @@ class OnlineLearner(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if "state_" in state and "_sums" not in state:  # formats 1 and 2, which took only flags
-            self._start()
-            self.state_[[*range(G + 1), AVERAGE]] = state["state_"][[*range(G + 1), W]]
-            self.__dict__.update(state, state_=self.state_)
+        online_learner.upgrade(self, state)
 
     def _plan(self) -> int:
         """Renew the working rule's frozen copy if it is due, and find the next step to pause at."""

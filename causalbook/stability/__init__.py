@@ -6,5 +6,5 @@ from causalbook.stability.auditing import audit
 from causalbook.stability.reading.own_terms import read_table
 from causalbook.stability.report import Report
 from causalbook.stability.selector import StableFeatureSelector
-from causalbook.stability.table_model import TableModel
 from causalbook.stability.tracking import TrackingClassifier, TrackingRegressor
+from causalbook.stability.tracking.table_model import TableModel

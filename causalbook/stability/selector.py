@@ -11,7 +11,10 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
+from causalbook._stored import selector as stored
+from causalbook._stored.retired import retired_classes
 from causalbook._support.checks import check_choice, check_count
+from causalbook._support.pickling import packed, unpacked
 from causalbook._support.validation import validate_data, whole_or_nothing
 from causalbook.stability.auditing import FEWEST_ROWS, MIN_EFFECT, assess, check_settings
 from causalbook.stability.auditing.basis import Model
@@ -23,14 +26,13 @@ from causalbook.stability.table import MAX_LEVELS, NotEnoughData, Table
 Labels: TypeAlias = ArrayLike | None
 
 
-class Sample:
+class Reservoir:
     """A uniform sample of the stream that remembers its order (reservoir sampling)."""
-
-    labels: dict[str, np.ndarray] | None = None  # the rows' times and groups, where given
 
     def __init__(self, size: int, width: int, seed: int) -> None:
         self.rows, self.position = np.zeros((size, width + 1)), np.zeros(size, np.int64)
         self.seen, self.rng = 0, np.random.default_rng(seed)
+        self.labels: dict[str, np.ndarray] | None = None  # the rows' times and groups, if given
         self.classes: list[str] = []
         self.reports: dict[Hashable, Report | None] = {}
 
@@ -72,7 +74,9 @@ class Sample:
         return replace(table, columns=table.columns.set_axis(names, axis=1))
 
 
-_Sample = Sample  # as stored selectors name it
+_PARTS = {"sample": Reservoir}
+
+__getattr__ = retired_classes(__name__)
 
 
 @dataclass(eq=False, repr=False)
@@ -143,7 +147,7 @@ class StableFeatureSelector(SelectorMixin, BaseEstimator):
             labels = {k: pd.Series(v).to_numpy(object) for k, v in given.items() if v is not None}
             check_consistent_length(rows, *labels.values())
             if not hasattr(self, "sample_"):
-                self.sample_: Sample = Sample(self.max_rows, rows.shape[1], self.seed)
+                self.sample_: Reservoir = Reservoir(self.max_rows, rows.shape[1], self.seed)
             self.sample_.add(rows, targets, labels)
         return self
 
@@ -165,8 +169,7 @@ class StableFeatureSelector(SelectorMixin, BaseEstimator):
         return getattr(self, "report_", None)
 
     def _key(self) -> Hashable:
-        options = self.task, str(self.model), self.min_effect
-        return self.alpha if options == (None, "trees", MIN_EFFECT) else (self.alpha, *options)
+        return self.alpha, self.task, str(self.model), self.min_effect
 
     def _audit(self) -> Report:
         if self.sample_.seen < FEWEST_ROWS:
@@ -184,13 +187,12 @@ class StableFeatureSelector(SelectorMixin, BaseEstimator):
         return np.array([name not in dropped for name in self._names()])
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"format": 3}
+        return packed(super().__getstate__(), _PARTS) | {"format": 4}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        is_earlier = state.pop("format", None) is None
+        state = unpacked(stored.upgraded(state), _PARTS)
+        state.pop("format", None)
         super().__setstate__(state)
-        if is_earlier and "sample_" in state:
-            self.report_ = None  # so that too few rows keep every feature, as they did
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -16,13 +16,13 @@ from causalbook.pwb import PRINTED, BlockEvaluator, Network, Search
 from causalbook.pwb.evaluators import FixedSampleEvaluator
 from causalbook.pwb.readout import Readout
 from causalbook.selection import OnlineLearner, working_rule
-from causalbook.stability import drift
 from causalbook.stability.auditing.basis import Basis
 from causalbook.stability.auditing.design import build
 from causalbook.stability.auditing.fitting import Regression
 from causalbook.stability.auditing.weight import Weight
 from causalbook.stability.regression import LINEAR
-from causalbook.stability.tracker import Block, block_sums
+from causalbook.stability.tracking import drift
+from causalbook.stability.tracking.tracker import Block, block_sums
 from causalbook.worlds.mdp import IMAGE_LATENT, ColoredMDP, ImageStream
 from causalbook.worlds.streams import STREAMS
 from tests.test_readout import stream
@@ -189,7 +189,7 @@ def test_the_tracking_filter(rng, monkeypatch):
         hessian, linear, _ = block_sums(residual_block, np.zeros(3))
         noise = 100 / hessian[0, 0]  # which the package estimates, and the plain version takes as 1
         filters = filters.later(np.outer([0, 0.02], np.ones(3)))
-        filters = filters.updated(drift.Sums(noise * hessian, noise * linear, 100))
+        filters = filters.updated(drift.BlockSums(noise * hessian, noise * linear, 100))
     means = plain("drop_or_track", "kalman")(X, residual, 6, 0.02)
     np.testing.assert_allclose(means[-1], filters.means[1], atol=1e-5)
     share = plain("drop_or_track", "shrinkage")(X, residual, 6, 0.02)

@@ -13,11 +13,11 @@ import pandas as pd
 from causalbook.experiments._jobs import rivals
 from causalbook.stability.advice.backtest import History, Strategy, linear_model, refitted, tracking
 from causalbook.stability.auditing import assess
-from causalbook.stability.drift import Filters
 from causalbook.stability.reading.table import load
 from causalbook.stability.table import Table
-from causalbook.stability.tracker import Tracker
 from causalbook.stability.tracking import TrackingClassifier, TrackingRegressor
+from causalbook.stability.tracking.drift import Filters
+from causalbook.stability.tracking.tracker import Tracker
 from causalbook.worlds import bank, drifting, real_tables
 
 Models = Mapping[str, Callable[[bool], Any]]  # each is told whether the target is classes

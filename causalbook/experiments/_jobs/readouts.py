@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
-from causalbook import restless
 from causalbook._support.substreams import Substream
 from causalbook.random_features import RandomFeatures
-from causalbook.readout import StableReadout
+from causalbook.readout import StableReadout, restless
 from causalbook.selection import OnlineLearner
 from causalbook.worlds import linear_tests, real_tasks
 from causalbook.worlds.cues import CuedWorld

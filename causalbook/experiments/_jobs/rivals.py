@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from causalbook.stability.advice.backtest import History, Strategy, refitted
-from causalbook.stability.tracker import Block, Rows, Tracker
+from causalbook.stability.tracking.tracker import Block, ScoredRows, Tracker
 
 HALF_LIVES = (np.inf, 0.3, 0.1, 0.03, 0.01)  # as shares of the past
 STEP_SIZES = (0, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2)
@@ -87,12 +87,12 @@ class LeastSquares(Tracker):
 
     def _loss_on_last_fifth(self, value: float) -> float:
         cut = int(0.8 * self.first_rows)
-        w = self.weights(self._as_block(Rows(*(part[:cut] for part in self.open))), value)
-        X, y, offset, family, _ = self._as_block(Rows(*(part[cut:] for part in self.open)))
+        w = self.weights(self._as_block(ScoredRows(*(part[:cut] for part in self.open))), value)
+        X, y, offset, family, _ = self._as_block(ScoredRows(*(part[cut:] for part in self.open)))
         return family.loss(offset + w[0] + X @ w[1:], y)
 
-    def learn(self, new: Rows) -> None:
-        self.open = Rows(*map(np.concatenate, zip(self.open, new, strict=True)))
+    def learn(self, new: ScoredRows) -> None:
+        self.open = ScoredRows(*map(np.concatenate, zip(self.open, new, strict=True)))
         if len(self.open.y) == len(new.y):
             self.first_rows = len(new.y)
             self.value = min(self.values, key=self._loss_on_last_fifth)

@@ -18,10 +18,10 @@ from causalbook.stability.advice.backtest import ORIGINS, History, boosted_trees
 from causalbook.stability.advice.plans import IN_WORDS, plans
 from causalbook.stability.auditing import FEWEST_ROWS, assess
 from causalbook.stability.auditing.relatives import restates
-from causalbook.stability.encoding import Encoding
 from causalbook.stability.reading.own_terms import both_readings
 from causalbook.stability.reading.table import Source, Time
 from causalbook.stability.table import NotEnoughData, Table
+from causalbook.stability.tracking.encoding import Encoding
 
 _STRETCHES = 4  # of each origin's future; their scatter gives the interval, so all 4 are needed
 _SAME = 1e-4  # a gain under this share of the loss is rounding

@@ -15,9 +15,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from causalbook.stability.table import MAX_LEVELS, Table
-from causalbook.stability.table_model import TableModel
-from causalbook.stability.tracker import Tracker
 from causalbook.stability.tracking import TrackingClassifier, TrackingRegressor
+from causalbook.stability.tracking.table_model import TableModel
+from causalbook.stability.tracking.tracker import Tracker
 
 # Given how many rows' labels are known, and the rows to score: each of those rows' loss.
 Strategy: TypeAlias = Callable[[int, slice], np.ndarray]

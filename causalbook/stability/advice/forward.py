@@ -14,7 +14,7 @@ from causalbook.stability.auditing.basis import Model
 from causalbook.stability.reading.table import Source, Time, load
 from causalbook.stability.report import Report
 from causalbook.stability.table import Table
-from causalbook.stability.table_model import TableModel
+from causalbook.stability.tracking.table_model import TableModel
 
 
 def _scores(table: Table, names: list[Hashable], origin: int) -> dict[str, float]:

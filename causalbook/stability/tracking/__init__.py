@@ -15,16 +15,18 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.utils import get_tags, validation
 from sklearn.utils.multiclass import check_classification_targets
 
+from causalbook._stored import tracking as stored
 from causalbook._support.checks import check_choice, check_count
+from causalbook._support.pickling import packed, unpacked
 from causalbook._support.validation import whole_or_nothing
-from causalbook.stability import courses, promises
-from causalbook.stability.batch import Batch
-from causalbook.stability.clock import Clock
-from causalbook.stability.encoding import Encoding, Number
 from causalbook.stability.reading.table import refuse_disorder
 from causalbook.stability.table import MAX_LEVELS
-from causalbook.stability.tracker import FEWEST_BLOCKS, Rows, Tracker
-from causalbook.stability.wrapped import Wrapped, chances
+from causalbook.stability.tracking import courses, promises
+from causalbook.stability.tracking.batch import Batch
+from causalbook.stability.tracking.clock import Clock
+from causalbook.stability.tracking.encoding import Encoding, Number
+from causalbook.stability.tracking.tracker import FEWEST_BLOCKS, ScoredRows, Tracker
+from causalbook.stability.tracking.wrapped import PARTS, Wrapped, chances
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,6 +35,13 @@ Times = ArrayLike | None
 _PERIODS = 16  # values of the time column: two of the filter's blocks each
 _CLEAR_BENEFIT = 5  # in log-likelihood, which chance seldom gains; a second fit must be earned
 _FEWEST_TO_HOLD_OUT = 50  # rows; with fewer, folds would mostly measure their own loss of data
+_PARTS = PARTS | {
+    "clock": Clock,
+    "layout": courses.Layout,
+    "slopes": courses.Slopes,
+    "scored rows": ScoredRows,
+    "tracker": Tracker,
+}
 
 
 @dataclass(eq=False, repr=False)
@@ -164,7 +173,7 @@ class _Tracking(BaseEstimator):
         weights /= self._usual_weight * np.bincount(originals)[originals]  # copies count once
         link = is_classifier(self), self._model.is_log
         self._trackers = [
-            self._tracker(Rows._make([*each, is_first, weights]), *link)
+            self._tracker(ScoredRows._make([*each, is_first, weights]), *link)
             for each in zip(terms, self._targets(y).T, scores.T, strict=True)
         ]
         self._clock.advance(len(y), when, self._trackers[0].edges)
@@ -202,7 +211,9 @@ class _Tracking(BaseEstimator):
             is_first, targets = self._clock.dates(len(batch.y), when), self._targets(batch.y)
             offsets, terms = self._offsets(batch, self._model.scores(batch))
             for tracker, *each in zip(self._trackers, terms, targets.T, offsets.T, strict=True):
-                tracker.learn(Rows._make([*each, is_first, batch.weights(self._usual_weight)]))
+                tracker.learn(
+                    ScoredRows._make([*each, is_first, batch.weights(self._usual_weight)])
+                )
             self._clock.advance(len(batch.y), when, self._trackers[0].edges)
         return self
 
@@ -237,6 +248,12 @@ class _Tracking(BaseEstimator):
             title = ": ".join(map(str, name)) if isinstance(name, tuple) else name
             shown.append(Panel(title, weight.to_frame("weight"), pd.Series({"verdict": ""})))
         return figure_of(shown, "log-odds" if is_classifier(self) else "")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return packed(super().__getstate__(), _PARTS)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(unpacked(stored.upgraded(state), _PARTS))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -9,11 +9,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_clas
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.utils.validation import check_is_fitted
 
+from causalbook._support.pickling import packed, unpacked
 from causalbook._support.validation import whole_or_nothing
-from causalbook.stability.batch import Batch
-from causalbook.stability.encoding import Encoding
-from causalbook.stability.promises import prepares_its_input
-from causalbook.stability.wrapped import Wrapped, chances
+from causalbook.stability.tracking.batch import Batch
+from causalbook.stability.tracking.encoding import Encoding
+from causalbook.stability.tracking.promises import prepares_its_input
+from causalbook.stability.tracking.wrapped import PARTS, Wrapped, chances
 
 
 @dataclass(eq=False, repr=False)
@@ -61,3 +62,9 @@ class TableModel(BaseEstimator):
         """Accuracy for a classifier, and R² for a regressor."""
         kind: Any = ClassifierMixin if is_classifier(self.estimator) else RegressorMixin
         return kind.score(self, X, y)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return packed(super().__getstate__(), PARTS)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(unpacked(state, PARTS))

@@ -9,7 +9,7 @@ from sklearn.utils import _safe_indexing, validation
 
 from causalbook._support.checks import check_count
 from causalbook._support.validation import checked_weights
-from causalbook.stability.encoding import check_size
+from causalbook.stability.tracking.encoding import check_size
 
 
 class Batch(NamedTuple):

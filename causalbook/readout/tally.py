@@ -8,10 +8,10 @@ from scipy.sparse import csr_array, issparse
 
 from causalbook._support.progress import progress
 from causalbook._support.substreams import Substream
-from causalbook.balancing import balancing_weights, round_off
-from causalbook.discriminant import Moments, Sums, discriminant
-from causalbook.objections import Spread, objection
-from causalbook.restless import FOLDS, Blocks, Restless, drifts
+from causalbook.readout.balancing import balancing_weights, round_off
+from causalbook.readout.discriminant import ClassSums, Moments, discriminant
+from causalbook.readout.objections import Spread, objection
+from causalbook.readout.restless import FOLDS, Blocks, Restless, drifts
 
 _MOST_BLOCKS, _MOST_CELLS = 2048, 2**25  # at most 270 MB each for the blocks, chunk and sample
 _SHORTEST_BLOCK = 16  # rows; a shorter block would often lack a class
@@ -19,8 +19,6 @@ _CHUNK = 16384  # rows that are balanced together, and rows in the sample
 _GROWTH = 2  # between looks, so that their number grows with the logarithm of the rows
 _CAUTION = 1e-3  # it looks many times, and a false alarm would balance away a sound feature
 _DISCOUNT = 0.1  # of earlier rows' weight, when a new cue shows that they were unbalanced
-
-_Sums = Sums  # as stored readouts name it
 
 
 class Rule(NamedTuple):
@@ -31,7 +29,7 @@ class Rule(NamedTuple):
     remove: str
 
 
-class Rows(NamedTuple):
+class HeldRows(NamedTuple):
     """``place`` is a row's number in the stream or, with environments, its block."""
 
     X: np.ndarray
@@ -39,10 +37,10 @@ class Rows(NamedTuple):
     weight: np.ndarray
     place: np.ndarray
 
-    def pick(self, which: Any) -> "Rows":
-        return Rows(*(column[which] for column in self))
+    def pick(self, which: Any) -> "HeldRows":
+        return HeldRows(*(column[which] for column in self))
 
-    def put(self, start: int, rows: "Rows") -> None:
+    def put(self, start: int, rows: "HeldRows") -> None:
         for column, new in zip(self, rows, strict=True):
             column[start : start + len(new)] = new
 
@@ -64,10 +62,12 @@ class Tally:
         # Sums are taken about a typical value, so that a large mean costs no precision.
         self.origin, self.by_environment = origin, by_environment
         self._rng = np.random.default_rng([seed, Substream.RANDOM_FOLDS.value])
-        empty = Sums(np.zeros(classes), np.zeros((classes, width)), np.zeros((width, width)), 0)
+        empty = ClassSums(
+            np.zeros(classes), np.zeros((classes, width)), np.zeros((width, width)), 0
+        )
         self.restart(Restless.nothing(width), empty, empty)
 
-    def restart(self, known: Restless, plain: Sums, balanced: Sums) -> None:
+    def restart(self, known: Restless, plain: ClassSums, balanced: ClassSums) -> None:
         """Forget the rows and their order, and go on from these cues and sums of products."""
         # The plain sums lack the balanced chunks between looks, which spares half the work.
         self.plain, self.balanced = plain, balanced
@@ -81,7 +81,9 @@ class Tally:
         classes, width = self.plain.first.shape
         self._blocks = Blocks(np.zeros((blocks, classes)), np.zeros((blocks, classes, width)))
         shapes = ((rows, width), self.origin.dtype), (rows, int), (rows, float), (rows, int)
-        self._chunk, self._sample = (Rows(*(np.zeros(*each) for each in shapes)) for _ in range(2))
+        self._chunk, self._sample = (
+            HeldRows(*(np.zeros(*each) for each in shapes)) for _ in range(2)
+        )
 
     @property
     def blocks(self) -> Blocks:
@@ -90,7 +92,7 @@ class Tally:
         return Blocks(*(part[:used] for part in self._blocks))
 
     @property
-    def sample(self) -> Rows:
+    def sample(self) -> HeldRows:
         return self._sample.pick(np.s_[: -(-self.rows // self._stride)])
 
     @property
@@ -116,7 +118,7 @@ class Tally:
         room = len(self._chunk.y)
         parts = np.split(order, range(room - self.rows % room, len(y), room))
         for part in progress(parts, "Reading rows", len(y) * len(self.origin) ** 2 // 10_000):
-            new = Rows(X, y, weight, places).pick(
+            new = HeldRows(X, y, weight, places).pick(
                 part if self.by_environment else slice(part[0], part[-1] + 1)
             )
             new = new._replace(X=dense(new.X) - self.origin)
@@ -140,10 +142,10 @@ class Tally:
         numbers = np.array([self.environments[name] for name in names.tolist()])
         return FOLDS * numbers[codes] + self._rng.integers(FOLDS, size=len(codes))
 
-    def _block_of(self, rows: Rows) -> np.ndarray:
+    def _block_of(self, rows: HeldRows) -> np.ndarray:
         return rows.place if self.by_environment else rows.place // self.block_length
 
-    def _add_to_blocks(self, new: Rows) -> None:
+    def _add_to_blocks(self, new: HeldRows) -> None:
         room, classes = self._blocks.counts.shape
         while self._block_of(new)[-1] >= room:
             self._blocks = _padded(self._blocks.merged(2), room)
@@ -155,7 +157,7 @@ class Tally:
         self._blocks.sums[where] += members @ new.X
         self._squares += np.einsum("i,ij,ij->j", new.weight, new.X, new.X)
 
-    def _add_to_sample(self, new: Rows) -> None:
+    def _add_to_sample(self, new: HeldRows) -> None:
         while self.rows + len(new.y) > len(self._sample.y) * self._stride:
             self._sample.put(0, self._sample.pick(np.s_[::2]))
             self._stride *= 2
@@ -174,7 +176,7 @@ class Tally:
             self.balanced = self._balanced(self._chunk, self._detectors, earlier)
             self._most_found = max(self._most_found, len(self._detectors))
 
-    def _balanced(self, rows: Rows, detectors: np.ndarray, plain: Sums) -> Sums:
+    def _balanced(self, rows: HeldRows, detectors: np.ndarray, plain: ClassSums) -> ClassSums:
         """The balanced sums with ``rows`` too. Before the first cue, the ``plain`` ones serve."""
         earlier = self.balanced if self._most_found else plain
         if not len(rows.y):
@@ -188,7 +190,9 @@ class Tally:
             rows, by = rows.pick(kept), by[kept].clip(floor)
         return earlier.plus(*rows[:3], by)
 
-    def _look(self, plain: Sums, rule: Rule, caution: float = 1) -> tuple[Restless, str | None]:
+    def _look(
+        self, plain: ClassSums, rule: Rule, caution: float = 1
+    ) -> tuple[Restless, str | None]:
         """The cues in all the rows so far, up to the first direction that meets an objection."""
         moments, found, spread = plain.moments(), self.known, None
         # A feature that was quiet in the plain chunks would be magnified until it hid all else.
@@ -206,7 +210,7 @@ class Tally:
             found = found.plus(drift)
         return found, None
 
-    def conclude(self, rule: Rule) -> tuple[Restless, str | None, Sums, Sums]:
+    def conclude(self, rule: Rule) -> tuple[Restless, str | None, ClassSums, ClassSums]:
         """Look at all the rows so far: the cues, any objection, and plain and balanced sums."""
         rest = self._chunk.pick(np.s_[: self.rows % len(self._chunk.y)])
         plain = self.plain.plus(*rest[:3])
@@ -216,7 +220,7 @@ class Tally:
         detectors = self._detectors if len(self._detectors) else found.detectors
         return found, reason, plain, self._balanced(rest, detectors, self.plain)
 
-    def moments(self, sums: Sums) -> Moments:
+    def moments(self, sums: ClassSums) -> Moments:
         moments = sums.moments()
         return moments._replace(means=moments.means + self.origin)
 

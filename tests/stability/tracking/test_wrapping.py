@@ -21,7 +21,7 @@ from sklearn.svm import LinearSVC
 from xgboost import XGBRegressor
 
 from causalbook import TrackingClassifier, TrackingRegressor
-from causalbook.stability.tracker import Tracker
+from causalbook.stability.tracking.tracker import Tracker
 
 PAST, ROW = 2400, np.arange(3000)
 FLIP = np.where(ROW < 1500, 1, -1)

@@ -5,7 +5,6 @@ knows its size, so several filters run side by side. The first has Q = 0, and po
 other one's *change* is its weights less the pooled ones, and is tried on the blocks that follow.
 """
 
-from collections import namedtuple
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,12 +13,9 @@ PRIOR_VARIANCE = 1.0
 LONGEST_HORIZON = 5  # blocks: about the tenth of a table that a backtest looks ahead
 _LUCK = 2  # the log-likelihood that chance alone may gain
 _FADING = 0.97  # a block, so that a long quiet past cannot outvote a change
-# Models that were stored in format 2 name these.
-Variances = namedtuple("Variances", "step shock")
-Forecast = namedtuple("Forecast", "change pooled shrinkage benefit")
 
 
-class Sums(NamedTuple):
+class BlockSums(NamedTuple):
     """All that is needed of a block: its log-likelihood is ``linear @ w - w @ hessian @ w / 2``."""
 
     hessian: np.ndarray
@@ -55,7 +51,7 @@ class Filters(NamedTuple):
         identity = np.eye(steps.shape[1])
         return self._replace(covariances=self.covariances + steps[:, None] * identity)
 
-    def updated(self, block: Sums) -> Self:
+    def updated(self, block: BlockSums) -> Self:
         """P ← (I + P H)⁻¹ P, and m ← m + P (g - H m). H may be singular, and is never inverted."""
         H, g, P = block.hessian, block.linear, self.covariances
         P = np.linalg.solve(np.eye(len(g)) + P @ H, P)

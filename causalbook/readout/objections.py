@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 from scipy.sparse import csr_array
 
-from causalbook.restless import Blocks, Drift, fast, p_value, waves
+from causalbook.readout.restless import Blocks, Drift, fast, p_value, waves
 
 WEIGHTS_HOLD = "the features' spread changes with it, so that the weights need not"
 NEW_DOMAIN = "the features themselves change too, as they do from one domain to another"

@@ -4,14 +4,18 @@ One that was stored straight after ``partial_fit`` had not yet worked out its di
 found them from the products of neighbouring blocks, and that is restated here.
 """
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
-from causalbook.balancing import balancing_weights, round_off
-from causalbook.discriminant import Sums
-from causalbook.restless import FOLDS, Blocks, Restless
+from causalbook._support.pickling import Parts, unpacked
+from causalbook.readout.balancing import balancing_weights, round_off
+from causalbook.readout.discriminant import ClassSums, discriminant
+from causalbook.readout.restless import FOLDS, Blocks, Restless
+from causalbook.readout.solution import Conclusion, courses, toward_last_class
+from causalbook.readout.tally import Tally
 
 _CHUNK = 8192
 
@@ -72,7 +76,7 @@ def _over_environments(white: Blocks, alpha: float) -> tuple[np.ndarray, np.ndar
     return axes(by_fold(np.s_[:], FOLDS)), _leading(p_values, alpha), FOLDS
 
 
-def _with_chunk(tally: Any, detectors: np.ndarray) -> Sums:
+def _with_chunk(tally: Any, detectors: np.ndarray) -> ClassSums:
     X, y = (part[: tally.rows % _CHUNK] for part in (tally._piece, tally._labels))
     sums, weights = tally._sums, np.ones(len(y))
     if len(y) and len(detectors):
@@ -98,8 +102,34 @@ def _directions(tally: Any, alpha: float) -> Restless:
     return Restless(axes @ unwhiten, axes @ whiten.T, p_values, factor)
 
 
-def concluded(tally: Any, found: Restless | None, alpha: float) -> tuple[Restless, Sums]:
+def _concluded(tally: Any, found: Restless | None, alpha: float) -> tuple[Restless, ClassSums]:
     """A stored tally's directions, whose last field counts merged blocks, and its balanced sums."""
     found = found or _directions(tally, alpha)
     is_first_chunk = tally._balance and tally.rows < _CHUNK
     return found, _with_chunk(tally, found.detectors if is_first_chunk else tally._detectors)
+
+
+def opened(state: dict[str, Any], parts: Parts) -> dict[str, Any]:
+    """The attributes of a stored readout. One of format 2 goes on as a readout does after fit."""
+    if "remove" in state or "tally_" not in state:
+        return unpacked({"remove": "cues"} | state, parts)
+    state = unpacked(state, {**parts, "solution": SimpleNamespace})
+    old = state["tally_"]
+    solved = state["_solved"][0] if state["_solved"] else None
+    found, sums = _concluded(old, solved and solved.restless, state["alpha"])
+    found = toward_last_class(found, old.blocks)
+    fitted = solved or discriminant(old.moments(sums), found.directions)
+    is_over_time = len(found.directions) and not old.by_environment
+    solution = Conclusion(
+        found,
+        fitted.coef,
+        fitted.intercept,
+        fitted.centre,
+        fitted.sd,
+        courses(old, found, found.slow, state["classes_"]),
+        found.slow * old.block_length if is_over_time else None,
+        f"An earlier version of StableReadout removed {len(found.directions)} direction(s).",
+    )
+    tally = Tally(old.origin, len(state["classes_"]), old.by_environment, state["seed"])
+    tally.restart(found, sums, sums)
+    return state | {"remove": "cues", "tally_": tally, "_solved": [solution]}

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from causalbook.stability.clock import Clock  # where stored models look for it
-from causalbook.stability.encoding import Encoding, Number
-from causalbook.stability.tracker import Tracker
+from causalbook.stability.tracking.clock import Clock
+from causalbook.stability.tracking.encoding import Encoding, Number
+from causalbook.stability.tracking.tracker import Tracker
 
 INTERCEPT, ALL_EFFECTS = "(intercept)", "(all effects)"
 _PACE_ROWS = 1000

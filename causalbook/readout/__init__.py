@@ -1,7 +1,7 @@
 """A linear classifier that will not use the directions that do not hold still."""
 
 import warnings
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,70 +11,38 @@ from sklearn.base import BaseEstimator, ClassifierMixin, OneToOneFeatureMixin, T
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from causalbook import _stored_readout
+from causalbook._stored import readout as stored
+from causalbook._stored.retired import retired_classes
 from causalbook._support.checks import check_choice, check_count, check_number
+from causalbook._support.pickling import packed
 from causalbook._support.validation import (
     checked_weights,
     one_a_row,
     validate_data,
     whole_or_nothing,
 )
-from causalbook.balancing import balancing_weights
-from causalbook.discriminant import discriminant
-from causalbook.restless import FEWEST_BLOCKS, FOLDS, Blocks, Restless
-from causalbook.tally import Rule, Tally, dense
+from causalbook.readout.balancing import balancing_weights
+from causalbook.readout.discriminant import ClassSums, discriminant
+from causalbook.readout.restless import Blocks, Restless
+from causalbook.readout.solution import Conclusion, courses, explanation, toward_last_class
+from causalbook.readout.tally import HeldRows, Rule, Tally, dense
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_FEATURES, MAX_CLASSES = 5000, 100
 _INPUT: dict[str, Any] = {"dtype": [np.float64, np.float32], "accept_sparse": "csr"}
-_MOST_PANELS, _MOST_POINTS = 6, 256
-_FEW_ROWS = 2000  # below which real cues are often missed
+_MOST_PANELS = 6
+_PARTS = {
+    "tally": Tally,
+    "blocks": Blocks,
+    "held rows": HeldRows,
+    "class sums": ClassSums,
+    "restless": Restless,
+    "solution": Conclusion,
+}
 
-
-class Solution(NamedTuple):
-    """What was removed, the readout, and the trajectories and words that describe them."""
-
-    restless: Restless
-    coef: np.ndarray
-    intercept: np.ndarray
-    centre: np.ndarray
-    sd: np.ndarray
-    courses: pd.DataFrame = None
-    block_length: int | None = None
-    explanation: str = ""
-
-
-_Solution = Solution  # as stored readouts name it
-
-
-def _toward_last_class(found: Restless, blocks: Blocks) -> Restless:
-    """A direction's sign is arbitrary, and this one makes its trajectory read as expected."""
-    means = blocks.sums.sum(0) / blocks.counts.sum(0).clip(1e-300)[:, None]
-    signs = np.where(found.detectors @ (means[-1] - means[0]) < 0, -1, 1)[:, None]
-    return found._replace(directions=signs * found.directions, detectors=signs * found.detectors)
-
-
-def _explanation(tally: Tally, removed: int, objection: str | None) -> tuple[str, bool]:
-    """What was done and why, and whether the user should be warned of it."""
-    done = f"StableReadout removed {removed or 'no'} direction{'' if removed == 1 else 's'}"
-    if objection:
-        overrule = 'To remove all that are restless, pass remove="all".'
-        return f"{done}. It saw drift and left it, because {objection}. {overrule}", True
-    if removed:
-        return f"{done}, and saw no other drift.", False
-    if tally.by_environment and len(tally.environments) < 2:
-        return "With one environment, StableReadout can find nothing to remove.", True
-    if tally.blocks.merged(tally.persistence).is_mixed().sum() < FEWEST_BLOCKS:
-        return (
-            "StableReadout could not look for restless directions: the rows are too few, or are "
-            "sorted by class. The label must change about 200 times, and thousands to do well."
-        ), True
-    nothing = f"StableReadout found no restless direction in {tally.rows:,} rows, and removed none"
-    if len(tally.sample.y) < _FEW_ROWS * tally.persistence:
-        return f"{nothing}. The rows are too few, or too alike, to rule out a cue.", True
-    return f"{nothing}. A cue that drifts little, or not at all, would be missed.", False
+__getattr__ = retired_classes(__name__)
 
 
 class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -183,7 +151,7 @@ class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, Bas
             if self.tally_.by_environment != (environment is not None):
                 raise ValueError("Give an environment in every call of partial_fit, or in none.")
             self.tally_.add(rows, self._codes(labels), weights, names, rule)
-            self._solved: list[Solution] = []  # filled when asked for, so small chunks are cheap
+            self._solved: list[Conclusion] = []  # filled when asked for, so small chunks are cheap
         return self
 
     def _rule(self) -> Rule:
@@ -208,21 +176,21 @@ class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, Bas
     def _solve(self, forget: bool = False) -> None:
         tally = self.tally_
         found, objection, plain, balanced = tally.conclude(self._rule())
-        found = _toward_last_class(found, tally.blocks)
+        found = toward_last_class(found, tally.blocks)
         fitted = discriminant(tally.moments(balanced), found.directions)
         length = max(1, tally.rows // found.slow)
-        course = self._courses(tally, found, length // (2 * tally.block_length))
-        words, is_doubtful = _explanation(tally, len(found.directions), objection)
+        course = courses(tally, found, length // (2 * tally.block_length), self.classes_)
+        words, is_doubtful = explanation(tally, len(found.directions), objection)
         is_over_time = len(found.directions) and not tally.by_environment
         self._solved.append(
-            Solution(found, *fitted, course, length if is_over_time else None, words)
+            Conclusion(found, *fitted, course, length if is_over_time else None, words)
         )
         if forget:
             tally.restart(found, plain, balanced)
         if is_doubtful and self.alpha:
             warnings.warn(words, stacklevel=3)
 
-    def _solution(self) -> Solution:
+    def _solution(self) -> Conclusion:
         check_is_fitted(self)
         if not self._solved:
             self._solve()
@@ -326,19 +294,6 @@ class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, Bas
         """
         return self._solution().courses.copy()
 
-    def _courses(self, tally: Tally, found: Restless, factor: int) -> pd.DataFrame:
-        factor = max(factor, -(-len(tally.blocks.counts) // _MOST_POINTS))
-        counts, sums = tally.blocks.merged(FOLDS if tally.by_environment else factor)
-        sizes, readings = counts.sum(1, keepdims=True), sums @ found.detectors.T
-        with np.errstate(divide="ignore", invalid="ignore"):  # a block may lack a class
-            others = (readings.sum(1, keepdims=True) - readings) / (sizes - counts)[..., None]
-            gaps = readings / counts[..., None] - others
-        first = int(len(self.classes_) == 2)
-        middles = np.cumsum(sizes) - sizes[:, 0] / 2
-        axes = list(tally.environments) or middles, self.classes_[first:], range(gaps.shape[2])
-        index = pd.MultiIndex.from_product(axes, names=["block", "class", "direction"])
-        return pd.DataFrame({"gap": gaps[:, first:].ravel()}, index).reset_index()
-
     def plot(self) -> "Figure":
         """Draw :meth:`courses` for the six strongest directions."""
         from causalbook._support.style import panels, series
@@ -363,23 +318,11 @@ class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, Bas
                 text.set_parse_math(False)
         return figure
 
+    def __getstate__(self) -> dict[str, Any]:
+        return packed(super().__getstate__(), _PARTS)
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"remove": "cues"} | state)
-        if "tally_" not in state or "remove" in state:
-            return
-        # Format 2. It predicts as it did, and goes on as a readout does after fit.
-        old, solved = self.tally_, self._solved
-        found, sums = _stored_readout.concluded(old, solved[0][0] if solved else None, self.alpha)
-        found = _toward_last_class(found, old.blocks)
-        fitted = solved[0][1:5] if solved else discriminant(old.moments(sums), found.directions)
-        is_over_time = len(found.directions) and not old.by_environment
-        length = found.slow * old.block_length if is_over_time else None
-        words = f"An earlier version of StableReadout removed {len(found.directions)} direction(s)."
-        self._solved = [
-            Solution(found, *fitted, self._courses(old, found, found.slow), length, words)
-        ]
-        self.tally_ = Tally(old.origin, len(self.classes_), old.by_environment, self.seed)
-        self.tally_.restart(found, sums, sums)
+        super().__setstate__(stored.opened(state, _PARTS))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "tally_")

@@ -1,13 +1,13 @@
 """One regression's drifting weights, kept up to date as rows arrive in time order."""
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from causalbook._support.progress import progress
-from causalbook.stability.drift import LONGEST_HORIZON, Filters, Sums
 from causalbook.stability.regression import LINEAR, LOGISTIC, POISSON, Family
+from causalbook.stability.tracking.drift import LONGEST_HORIZON, BlockSums, Filters
 
 FEWEST_BLOCKS, MOST_BLOCKS = 4, 32
 _FEWEST_IN_A_BLOCK = 20  # rows; with fewer, a block's own noise level is a poor estimate
@@ -15,14 +15,14 @@ _WILDEST = 8  # sds from a block's median, beyond which a residual counts for no
 _MOST_STEPS, _SETTLED = 12, 0.05  # of Newton's method; the root mean square change in the scores
 
 
-class Rows(NamedTuple):
+class ScoredRows(NamedTuple):
     """``terms`` is (n, p - 1), without the intercept. ``is_first`` marks each date's first row."""
 
     terms: np.ndarray
     y: np.ndarray
     offset: np.ndarray
     is_first: np.ndarray
-    weight: np.ndarray = np.empty(0)  # which format 2 lacks
+    weight: np.ndarray
 
 
 class Block(NamedTuple):
@@ -35,7 +35,7 @@ class Block(NamedTuple):
     weight: np.ndarray
 
 
-def block_sums(block: Block, weights: np.ndarray) -> Sums:
+def block_sums(block: Block, weights: np.ndarray) -> BlockSums:
     """The log-likelihood as a quadratic. For classes, that holds only near these ``weights``."""
     terms, rows = np.c_[np.ones(len(block.y)), block.X], len(block.y)
     fitted = block.family.mean(block.offset + terms @ weights)
@@ -50,7 +50,7 @@ def block_sums(block: Block, weights: np.ndarray) -> Sums:
         residual, noise = standard * sds, squares / (block.weight.sum() + _FEWEST_IN_A_BLOCK)
     scaled = terms * np.sqrt(block.weight * variance)[:, None]
     hessian, gradient = scaled.T @ scaled, (block.weight * residual) @ terms
-    return Sums(hessian / noise, (gradient + hessian @ weights) / noise, rows)
+    return BlockSums(hessian / noise, (gradient + hessian @ weights) / noise, rows)
 
 
 class Tracker:
@@ -61,13 +61,12 @@ class Tracker:
     ``trajectory`` has the same after each block, between the ``edges``.
     """
 
-    is_log, count_unit = False, 1.0
     first_pooled: np.ndarray
     # Each filter's memory in blocks, for the intercept and for the other weights. One that
     # remembers L rows has Q = 1 / L² a row, in units of the noise.
     memories = np.array([(np.inf, np.inf), (1, 1), (5, 5), (0.1, 0.1), (3, np.inf), (0.3, np.inf)])
 
-    def __init__(self, first: Rows, logistic: bool, is_log: bool) -> None:
+    def __init__(self, first: ScoredRows, logistic: bool, is_log: bool) -> None:
         self.logistic, self.is_log, p = logistic, is_log, 1 + first.terms.shape[1]
         residual = (first.y - (np.exp(first.offset) if is_log else first.offset))[first.weight > 0]
         wildest = _WILDEST * np.quantile(np.abs(residual), 0.9) or np.inf
@@ -76,12 +75,12 @@ class Tracker:
         # A count is measured in units that give it the variance of a Poisson count.
         self.count_unit = scatter**2 / np.exp(first.offset).mean() if is_log else 1.0
         self.block_rows = max(_FEWEST_IN_A_BLOCK, 2 * p, -(-len(first.y) // MOST_BLOCKS))
-        self.open = Rows(*(part[:0] for part in first))
+        self.open = ScoredRows(*(part[:0] for part in first))
         self.filters = tuple(Filters.start(len(self.memories), p))  # before the open block
         self.history: list[tuple[int, np.ndarray]] = []  # each closed block's end, and the means
         self.learn(first)
 
-    def _as_block(self, rows: Rows) -> Block:
+    def _as_block(self, rows: ScoredRows) -> Block:
         family = LOGISTIC if self.logistic else POISSON if self.is_log else LINEAR
         offset = rows.offset / self.unit - np.log(self.count_unit)
         return Block(rows.terms, rows.y / self.unit / self.count_unit, offset, family, rows.weight)
@@ -90,9 +89,9 @@ class Tracker:
         memories = self.memories.repeat([1, filters.means.shape[1] - 1], axis=1)
         return filters.later(rows / (self.block_rows * memories) ** 2)
 
-    def learn(self, new: Rows) -> None:
+    def learn(self, new: ScoredRows) -> None:
         """Take the next rows. Nothing is changed in place, so a shallow copy stays as it was."""
-        rows = Rows(*map(np.concatenate, zip(self.open, new, strict=True)))
+        rows = ScoredRows(*map(np.concatenate, zip(self.open, new, strict=True)))
         # A long batch gets long blocks, so that it costs no more than a first one.
         may_begin = np.r_[np.zeros(len(self.open.y), bool), new.is_first]
         edges = _edges(may_begin, max(self.block_rows, -(-len(new.y) // MOST_BLOCKS)))
@@ -100,7 +99,10 @@ class Tracker:
         before = history[-1][0] if history else 0
         work = rows.terms.size * rows.terms.shape[1] // 100
         for a, b in progress([*pairwise(edges)], "Tracking", work):
-            self.filters, self.open = tuple(filters), Rows(*(part[a:b].copy() for part in rows))
+            self.filters, self.open = (
+                tuple(filters),
+                ScoredRows(*(part[a:b].copy() for part in rows)),
+            )
             filters = self._later(filters, b - a)
             filters = filters.updated(_settled(self._as_block(self.open), filters))
             history.append((before + b, filters.means))
@@ -121,24 +123,10 @@ class Tracker:
     def close(self) -> None:
         """Close the open block, and forget its rows."""
         self.filters, last = self.with_open
-        self.history, self.open = [*self.history, last], Rows(*(a[:0].copy() for a in self.open))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Format 2 has every closed block's sums. They are filtered, and its results are kept."""
-        vars(self).update(state)
-        if "closed" not in state:
-            return
-        change, pooled, shrinkage, self.benefit = vars(self).pop("forecast")
-        self.correction = self.unit * (pooled - self.first_pooled + shrinkage * change)
-        self.trajectory = self.unit * (vars(self).pop("lasting") - self.first_pooled)
-        self.stored_steps = self.unit**2 * vars(self).pop("variances").step
-        self.open = self.open._replace(weight=np.ones(len(self.open.y)))
-        filters, self.history = Filters.start(len(self.memories), len(pooled)), []
-        closed = vars(self).pop("closed")
-        for block, end in zip(closed, np.cumsum([block.rows for block in closed]), strict=True):
-            filters = self._later(filters, block.rows).updated(block)
-            self.history.append((end, filters.means))
-        self.filters = tuple(filters)
+        self.history, self.open = (
+            [*self.history, last],
+            ScoredRows(*(a[:0].copy() for a in self.open)),
+        )
 
 
 def _edges(is_first: np.ndarray, rows: int) -> list[int]:
@@ -148,7 +136,7 @@ def _edges(is_first: np.ndarray, rows: int) -> list[int]:
     return edges
 
 
-def _settled(block: Block, filters: Filters) -> Sums:
+def _settled(block: Block, filters: Filters) -> BlockSums:
     """The block's sums at the weights that it gives the second filter, by Newton's method."""
     mean, P = filters.means[1], filters.covariances[1]
     weights = mean

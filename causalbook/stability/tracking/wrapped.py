@@ -11,10 +11,10 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from causalbook.stability import promises
-from causalbook.stability.batch import Batch
 from causalbook.stability.cross_fitting import FOLDS, out_of_fold
-from causalbook.stability.encoding import Encoding, Levels, Number
+from causalbook.stability.tracking import promises
+from causalbook.stability.tracking.batch import Batch
+from causalbook.stability.tracking.encoding import Encoding, Levels, Number
 
 _SUREST = 1e-4  # a forest's chance of 0 would be an infinite score
 _PERIOD = "(period)"
@@ -179,3 +179,6 @@ class Wrapped:
             return self._scores(model, self._input(batch.rows(np.flatnonzero(rows))))
 
         return out_of_fold(fold, fit_and_score, batch.frame.size)
+
+
+PARTS = {"wrapped": Wrapped, "encoding": Encoding, "levels": Levels, "number": Number}

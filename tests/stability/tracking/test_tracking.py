@@ -21,9 +21,9 @@ from causalbook import TrackingClassifier, TrackingRegressor
 from causalbook.experiments import drop_or_track
 from causalbook.experiments._jobs import rivals
 from causalbook.experiments._jobs.backtests import on_trajectory
-from causalbook.stability import drift
 from causalbook.stability.regression import LOGISTIC
-from causalbook.stability.tracker import Block, Rows, block_sums
+from causalbook.stability.tracking import drift
+from causalbook.stability.tracking.tracker import Block, ScoredRows, block_sums
 from causalbook.worlds.drifting import drifting, with_weight
 
 PAST = 3200
@@ -37,7 +37,7 @@ def split(course, **options):
 
 def random_blocks(rng, count, p):
     roots = rng.normal(size=(count, p + 2, p))
-    return [drift.Sums(r.T @ r, rng.normal(size=p), int(rng.integers(5, 50))) for r in roots]
+    return [drift.BlockSums(r.T @ r, rng.normal(size=p), int(rng.integers(5, 50))) for r in roots]
 
 
 @settings(max_examples=15)
@@ -74,7 +74,7 @@ def test_the_record_is_what_a_change_gained_on_a_later_block(rng):
 
 def test_the_rivals_least_squares_are_those_of_the_recursion(rng):
     X, y = rng.normal(size=(300, 2)), rng.normal(size=300) + np.linspace(0, 2, 300)
-    rows = Rows(X, y, np.zeros(300), np.ones(300, bool), np.ones(300))
+    rows = ScoredRows(X, y, np.zeros(300), np.ones(300, bool), np.ones(300))
     rival = rivals.LeastSquares(rows, logistic=False, is_log=False)
     forgetting = 0.5 ** (1 / (300 * rival.value))
     w, P = np.zeros(3), np.eye(3)

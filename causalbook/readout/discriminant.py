@@ -22,7 +22,7 @@ class Moments(NamedTuple):
     rows: float
 
 
-class Sums(NamedTuple):
+class ClassSums(NamedTuple):
     """Σw and Σwx for each class, Σwxxᵀ and Σw², over rows x of weight w."""
 
     mass: np.ndarray
