@@ -97,10 +97,9 @@ def by_cue(table: pd.DataFrame, ceiling: float = CEILING) -> Figure:
 
 
 def _real_tables(rows: pd.DataFrame, panel: str, *what: Any, **options: Any) -> Figure:
-    rows = rows.assign(table=rows.table + np.where(rows.role == "development", " *", ""))
     tables = {str(name).capitalize(): part for name, part in rows.groupby(panel, sort=False)}
     figure = _marks(tables, "table", *what, **options)
-    figure.axes[0].set_ylabel("Table (* used in development)")
+    figure.axes[0].set_ylabel("Table")
     return figure
 
 
