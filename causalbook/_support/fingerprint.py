@@ -1,4 +1,4 @@
-"""Digests of the source that a module depends on, for cache keys and for the record.
+"""Digests of the source that a module depends on, for the keys of the caches.
 
 ``joblib.Memory`` looks at one function's own text, so it would miss an edit to a method that a job
 calls, and rerun the job for an edit to a comment.
@@ -129,9 +129,3 @@ def module_dependencies(module: str, as_saved: bool = False) -> Dependencies:
         root = file.parents[module.count(".") + (file.name == "__init__.py")]
         own = dict.fromkeys(_own_names(root, top), root)
     return dependencies([module], own, as_saved)
-
-
-def module_digest(module: str) -> str | None:
-    """The digest of one of this package's modules alone, or ``None`` if it is gone."""
-    path = _locate(_PACKAGE_ROOT, module)
-    return _read(module, path, True)[0] if path else None

@@ -1,7 +1,6 @@
 """``python -m causalbook.chapter.record``: run chapters at paper scale, and record them."""
 
 import argparse
-import ast
 import datetime
 import json
 import os
@@ -13,12 +12,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import nbformat
 import pandas as pd
 import papermill
+import torch
 
 from causalbook._support.cache import library_versions
-from causalbook._support.fingerprint import dependencies, imported_names
 from causalbook._support.storage import write_together
 from causalbook.parameters import CHAPTERS, STUDIES
 from causalbook.results import RECORD_DIR
@@ -26,15 +24,12 @@ from causalbook.worlds import bank, open_bandit, real_features
 from causalbook.worlds.mnist import FASHION_MD5, MNIST_MD5, find_source, is_at_hand
 
 _SHOWN = {"coloured_digits.png"}  # in the README and on the front page
-_PRESENTATION = {"chapter", "diagrams", "names", "plots", "results", "scorecard"}
 
 
-def _code(notebook: Path) -> dict[str, str]:
-    """A digest of each module that a chapter's results rest on."""
-    cells = nbformat.read(notebook, 4).cells
-    tree = ast.parse("\n".join(cell.source for cell in cells if cell.cell_type == "code"))
-    names = [name for name in imported_names(tree) if not _PRESENTATION & {*name.split(".")}]
-    return dict(sorted(dependencies(names).modules.items()))
+def _hardware() -> str:
+    """This machine's system, the model of its processor, and its number of cores."""
+    processor = torch.cpu.get_capabilities()["cpu_name"]
+    return f"{platform.system()} {platform.machine()}, {processor}, {os.cpu_count()} cores"
 
 
 def _commit() -> str:
@@ -91,11 +86,10 @@ def record(
         "commit": commit,
         "date": datetime.date.today().isoformat(),
         "job_seconds": settings.pop("job_seconds"),
-        "hardware": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
+        "hardware": _hardware(),
         "versions": {"python": platform.python_version(), **library_versions()},
         "data_md5": checksums,
         "settings": {name: settings[name] for name in CHAPTERS[chapter] if name != "scheduler"},
-        "code": _code(RECORD_DIR.parent / notebook),
     }
     files, earlier = _kept_provenance(chapter, tables)
     files |= {name: (out_dir / name).read_bytes() for name in _SHOWN & {*settings["files"]}}

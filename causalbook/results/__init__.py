@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalbook._support.fingerprint import module_digest
 from causalbook._support.intervals import half_interval
 from causalbook.parameters import STUDY_PARAMETERS
 
@@ -33,20 +32,13 @@ def _chapters() -> list[dict[str, Any]]:
     return [json.loads(path.read_bytes()) for path in sorted(RECORD_DIR.glob("*.json"))]
 
 
-def _code_has_changed(facts: Mapping[str, Any]) -> bool:
-    """A record without digests is of Format 1, and so was made by earlier code."""
-    return "code" not in facts or any(
-        module_digest(module) != digest for module, digest in facts["code"].items()
-    )
-
-
 def provenance() -> pd.DataFrame:
-    """How each chapter's record was made, and whether its code has changed since."""
-    return pd.DataFrame([each | {"code_changed": _code_has_changed(each)} for each in _chapters()])
+    """How each chapter's record was made: its commit, hardware, versions and settings."""
+    return pd.DataFrame(_chapters())
 
 
 def caveats(table: str, settings: Mapping[str, Any]) -> list[str]:
-    """Sentences on why a table's record may not match a run of today's code with ``settings``."""
+    """Sentences on why a table's record may not match a run with ``settings``."""
     facts = next((each for each in _chapters() if table in each["tables"]), None)
     if facts is None:
         return []
@@ -58,10 +50,7 @@ def caveats(table: str, settings: Mapping[str, Any]) -> list[str]:
         and (settings.get("studies", True) or name not in STUDY_PARAMETERS)
         and settings.get(name, value) != value
     ]
-    sentences = [f"The record has other settings: {', '.join(differences)}."] if differences else []
-    if _code_has_changed(facts):
-        sentences.append(f"The code has changed since the record was made, at {facts['commit']}.")
-    return sentences
+    return [f"The record has other settings: {', '.join(differences)}."] if differences else []
 
 
 def published(table: str, column: str = "value") -> pd.DataFrame:

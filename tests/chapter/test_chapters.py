@@ -12,11 +12,13 @@ import pytest
 
 from causalbook import results
 from causalbook.chapter.outputs import Folder
+from causalbook.experiments import drop_or_track
 from causalbook.parameters import CHAPTERS, STUDIES
-from causalbook.runs import grid
+from causalbook.runs import Runner, grid
 
 pytestmark = pytest.mark.chapters
 BOOK = Path(__file__).parents[2] / "book"
+QUICK_STREAMS = CHAPTERS["your_stream"]["stream_names"][0]
 ACCURACIES = "seed seen unseen"
 # For each chapter, its figures, and the columns that each of its tables must have.
 PROMISED = {
@@ -184,7 +186,6 @@ def test_side_studies_run_when_asked_and_match_their_records_columns(
             lambda course, _, width: drifting(course, 1200, width=2),
         )
     if name == "drop_or_track":
-        from causalbook.experiments import drop_or_track
 
         def first_of_each(**axes):
             return grid(**{axis: [*values][:1] for axis, values in axes.items()})
@@ -309,11 +310,57 @@ def test_a_planted_column_is_ranked_first_and_dropping_it_helps(table):
             {"seen": 5, "unseen": 5},
         ),
         ("click_prediction", "zeng_table2", "method != ''", {"auc": 0.02, "rig": 0.03}),
+        (
+            "your_stream",
+            "streams",
+            f"method == 'variance_gating' and stream in {QUICK_STREAMS}",
+            {"shut_rightly": 0, "shut_wrongly": 0},
+        ),
+        (
+            "any_cue",
+            "cues",
+            "method == 'stable_readout' and data == 'mnist' and cue == 'mark'",
+            {"seen": 3, "unseen": 3},
+        ),
+        (
+            "real_features",
+            "real_features",
+            # With so few rows the readout finds the cue on some seeds only, so the seed is held.
+            "method in ['plain', 'stable_readout'] and data == 'reviews' and task == 'site' "
+            "and rows == 2000 and seed == 0",
+            {"worst_group": 5},
+        ),
+        ("false_alarms", "documented", "detector == 'audit'", {"found": 0, "dated": 0}),
+        ("your_data", "planted", "first_flagged == 'planted'", {"accuracy": 2}),
     ],
 )
 def test_the_quick_run_stays_near_the_record(table, name, file, rows, tolerances):
     live, record = table(name, file).query(rows), results.recorded(file).query(rows)
-    by = [key for key in ("method", "metric", "buffer", "environments") if key in live]
+    keys = ("method", "metric", "buffer", "environments", "stream", "table", "model")
+    by = [key for key in keys if key in live]
+    assert len(live) and len(record)
     for value, tolerance in tolerances.items():
         gap = live.groupby(by)[value].median() - record.groupby(by)[value].median()
         assert (gap.abs() <= tolerance).all(), gap
+
+
+def tracking_gap(live):
+    """How far tracking's loss is from the record's, with the model left alone at 100."""
+    record = results.recorded("real_tables").merge(live[["table", "origin"]].drop_duplicates())
+    now, then = (
+        drop_or_track.relative(rows, ["table", "model"], "loss_arriving").track
+        for rows in (live, record)
+    )
+    return (now - then).abs().max(skipna=False)
+
+
+def test_the_quick_runs_tracking_stays_near_the_record(table):
+    assert tracking_gap(table("drop_or_track", "real_tables")) <= 3
+
+
+def test_tracking_stays_near_the_record_where_it_gains_much():
+    """On the quick run's table, tracking that did nothing would pass."""
+    _, most_rows = CHAPTERS["drop_or_track"]["most_rows"]
+    live = drop_or_track.on_real_tables(Runner(1), ["computers"], 1, most_rows)
+    assert tracking_gap(live) <= 3
+    assert drop_or_track.relative(live, ["model"], "loss_arriving").track.max() < 90

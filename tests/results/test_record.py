@@ -1,9 +1,12 @@
 """The record, and what is said of it."""
 
 import json
+import platform
+import re
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from causalbook import results
 from causalbook.chapter import record
@@ -11,20 +14,22 @@ from causalbook.chapter import record
 ROOT = Path(__file__).parents[2]
 
 
-def test_a_record_is_flagged_when_its_method_or_its_settings_differ(tmp_path, monkeypatch):
-    code = record._code(ROOT / "book" / "spurious_features.ipynb")
-    assert "causalbook.variance" in code and "causalbook.plots" not in code
+@pytest.mark.parametrize("digests", [{}, {"code": {"causalbook.variance": "3a01f0f745cebb286845"}}])
+def test_a_record_is_flagged_for_other_settings_alone(tmp_path, monkeypatch, digests):
+    """A record of the release 0.3 holds digests of its code, which are ignored."""
     monkeypatch.setattr(results, "RECORD_DIR", tmp_path)
     facts = {"tables": ["figure4"], "commit": "abc", "settings": {"steps": 9, "n_seeds": 20}}
-    (tmp_path / "chapter.json").write_text(json.dumps(facts | {"code": code}))
+    (tmp_path / "chapter.json").write_text(json.dumps(facts | digests))
     assert results.caveats("figure4", {"steps": 9, "n_seeds": 1}) == []
     assert results.caveats("figure4", {"steps": 8}) == [
         "The record has other settings: steps 9 (here 8)."
     ]
-    edited = code | {"causalbook.variance": "as it was before an edit"}
-    (tmp_path / "chapter.json").write_text(json.dumps(facts | {"code": edited}))
-    assert "code has changed" in results.caveats("figure4", {"steps": 9})[0]
-    assert results.provenance().code_changed.tolist() == [True]
+    assert results.provenance().commit.tolist() == ["abc"]
+
+
+def test_a_new_record_names_the_model_of_its_processor():
+    _, processor, _ = record._hardware().split(", ")
+    assert re.search("[A-Za-z]{3}", processor) and processor != platform.machine()
 
 
 def test_every_recorded_table_has_one_provenance():
@@ -50,5 +55,9 @@ def test_the_readme_quotes_the_record():
         table, *methods = line.split("<!-- ")[1].split(" -->")[0].split()
         rows = results.recorded(table)
         values = ["train", "test"] if "test" in rows else ["seen", "unseen"]
-        for method in methods:
-            assert "{:.1f} / {:.1f}".format(*rows[rows.method == method][values].mean()) in line
+        for name in methods:
+            method, _, environments = name.partition(":")
+            own = rows[rows.method == method]
+            if environments:
+                own = own[own.environments == environments]
+            assert "{:.1f} / {:.1f}".format(*own[values].mean()) in line
