@@ -11,48 +11,69 @@ from causalbook.runs import Runner, grid
 from causalbook.worlds import documented, real_tables
 from causalbook.worlds.awkward_tables import TRAPS
 
+_STEADY_RUNS_FOR_EACH_REVERSAL = 4  # as a rare false alarm takes more runs to measure
+
 
 def documented_changes(runner: Runner, job: Job = audits.on_documented) -> pd.DataFrame:
-    """Whether each documented change is found and dated, or a control raises an alarm."""
+    """Whether each documented change is found and dated, or a control raises an alarm.
+
+    Columns: ``table``, ``detector``, ``is_control``, ``found``, ``dated``, what the audit ``said``,
+    and ``role``. That is only a label in the output files: every table is a development set.
+    """
     table = runner.run(job, grid(table=documented.EVENTS))
-    return table.assign(
-        role=np.where(table.table.isin(documented.KEPT_APART), "kept apart", "development")
-    )
+    role = np.where(table.table.isin(documented.KEPT_APART), "kept apart", "development")
+    return table.assign(role=role)
 
 
 def breakpoints(runner: Runner) -> pd.DataFrame:
-    """The same for Bai and Perron's method, which needs ``Rscript`` and its package strucchange."""
+    """:func:`documented_changes` by Bai and Perron's method. It needs R's package strucchange."""
     return documented_changes(runner, audits.breakpoints)
 
 
 def real_alarms(runner: Runner, seed: int, runs: int) -> pd.DataFrame:
-    """Percent of ``runs`` with an alarm, with the right column first, and stable, on each table."""
-    versions, seeds = real_tables.VERSIONS[1:], range(seed, seed + runs)
-    cases = grid(table=real_tables.QUESTIONS, version=versions, seed=seeds)
+    """The detectors on versions of each real table in which the truth is known.
+
+    Columns: ``role``, ``table``, ``version``, ``detector``; the percent of ``runs`` with ``any``
+    alarm, and with the altered column ``first``; and the percent of verdicts that are ``stable``.
+    """
+    versions = [version for version in real_tables.VERSIONS if version != "real"]
+    cases = grid(table=real_tables.QUESTIONS, version=versions, seed=range(seed, seed + runs))
     table = runner.run(audits.on_real_table, cases)
     table["role"] = real_tables.roles(table.table, real_tables.AUDIT_KEPT_APART)
     groups = table.groupby(["role", "table", "version", "detector"], sort=False)
-    return (100 * groups[["any", "first", "stable"]].mean()).assign(runs=runs).reset_index()
+    percent = 100 * groups[["any", "first", "stable"]].mean()
+    return percent.assign(runs=runs).reset_index()
 
 
 def real_changes(runner: Runner) -> pd.DataFrame:
+    """The audit of each real table as it is.
+
+    Columns: ``table``, ``rows``, a count for each verdict, and the notes on the ``worst`` change
+    and on the ``faults`` of broken columns.
+    """
     return runner.run(audits.as_it_is, grid(table=real_tables.QUESTIONS))
 
 
 def traps(runner: Runner, seed: int, runs: int) -> pd.DataFrame:
-    """Percent of ``runs`` with a false alarm, and of a quarter as many that find a reversal."""
+    """The audit on each ``kind`` of table that was built to mislead it.
 
-    def outcomes(reversal: bool, count: int) -> Any:
+    With no change: the percent of ``runs`` with a ``false_alarm``, and of columns called
+    ``stable``. With a weight reversed: ``reversal_found``, in percent of ``reversal_runs``.
+    """
+
+    def outcomes_by_kind(reversal: bool, count: int) -> Any:
         cases = grid(kind=TRAPS, seed=range(seed, seed + count))
-        return runner.run(audits.on_trap, cases, reversal=reversal).groupby("kind", sort=False)
+        outcomes = runner.run(audits.on_trap, cases, reversal=reversal)
+        return outcomes.groupby("kind", sort=False)
 
-    steady, planted = outcomes(False, runs), outcomes(True, max(1, runs // 4))
-    return pd.DataFrame(
-        {
-            "false_alarm": 100 * steady["any"].mean(),
-            "stable": 100 * steady.stable.mean(),
-            "runs": steady.size(),
-            "reversal_found": 100 * planted.found.mean(),
-            "reversal_runs": planted.size(),
-        }
-    ).reset_index()
+    steady = outcomes_by_kind(reversal=False, count=runs)
+    reversal_runs = max(1, runs // _STEADY_RUNS_FOR_EACH_REVERSAL)
+    planted = outcomes_by_kind(reversal=True, count=reversal_runs)
+    columns = {
+        "false_alarm": 100 * steady["any"].mean(),
+        "stable": 100 * steady.stable.mean(),
+        "runs": steady.size(),
+        "reversal_found": 100 * planted.found.mean(),
+        "reversal_runs": planted.size(),
+    }
+    return pd.DataFrame(columns).reset_index()

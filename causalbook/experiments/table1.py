@@ -7,37 +7,51 @@ import pandas as pd
 
 from causalbook import results
 from causalbook._support.checks import check_count
-from causalbook.experiments._jobs.linear import online, oracle, own_learner, truncated
+from causalbook.experiments._jobs.linear import (
+    ORACLE_EXAMPLES,
+    online,
+    oracle,
+    own_learner,
+    truncated,
+)
 from causalbook.names import for_readers
 from causalbook.runs import Methods, Runner, grid, method_cases
 from causalbook.worlds.mdp import NOISE, ONE_HOT_LATENT
 
-RELEASED_GATING_STEPS = 10_000
+RELEASED_GATING_STEPS = 10_000  # for which the authors' released code moves its gates
+_RELEASED_LEARNING_RATE = 1e-4  # that code's default
+_RELEASED_WARM_UPS = 5  # times the steps: the appendix's five million, to the text's one
+# The paper gives neither. The weight is arbitrary, and at a rate of 1e-3 noise flips some cases.
 _ONLINE_IRM = {"irm_penalty": 1.0, "learning_rate": 1e-4}
 ORACLE_METHODS: dict[str, dict[str, Any]] = {
     "oracle_irm": {},
-    "oracle_irm_printed": {"steps": 1000},
+    "oracle_irm_printed": {"steps": 1000},  # appendix A, which ends before the penalty starts
 }
-_COLUMNS = ["method", "seed", "seen", "unseen"]
+_BUFFERS = [100_000, 500_000]  # Table 2's
+_TRUNCATIONS = [10, 100, 1000, 10_000, 100_000]  # K, from far below the latent's stay to above it
+_STAYS = [3000, 10_000, 30_000, float("inf")]  # about the paper's 10,000 steps, and a control
 
 
 def _gate_rules(steps: int) -> dict[str, dict[str, Any]]:
-    """The printed rules begin half way. The released one has a long warm-up, then a short burst."""
-    printed = ("printed", "printed_softmax", "printed_algorithm2")
-    released = {
-        "learning_rate": 1e-4,
-        "warm_up": 5 * steps,
-        "steps": 5 * steps + RELEASED_GATING_STEPS,
+    """The learner's settings for each form of variance gating, in a stream of ``steps``.
+
+    The printed rules begin half way. The released one has a long warm-up, then a short burst.
+    """
+    rules: dict[str, dict[str, Any]] = {"variance_gating": {"gate_rule": "working"}}
+    for rule in ("printed", "printed_softmax", "printed_algorithm2"):
+        rules[f"variance_gating_{rule}"] = {"gate_rule": rule, "warm_up": steps // 2}
+    warm_up = _RELEASED_WARM_UPS * steps
+    rules["variance_gating_released"] = {
+        "gate_rule": "released",
+        "learning_rate": _RELEASED_LEARNING_RATE,
+        "warm_up": warm_up,
+        "steps": warm_up + RELEASED_GATING_STEPS,
     }
-    return {
-        "variance_gating": {"gate_rule": "working"},
-        **{f"variance_gating_{r}": {"gate_rule": r, "warm_up": steps // 2} for r in printed},
-        "variance_gating_released": {"gate_rule": "released", **released},
-    }
+    return rules
 
 
 def _controls(methods: Methods, latent: Sequence[float]) -> dict[str, dict[str, Any]]:
-    """The same with the latent held at its mean, so that nothing is spurious."""
+    """Each method's control: its settings with the latent held at its mean, so none is spurious."""
     steady = [sum(latent) / len(latent)]
     return {f"{name}_control": {**own, "latent": steady} for name, own in methods.items()}
 
@@ -45,36 +59,68 @@ def _controls(methods: Methods, latent: Sequence[float]) -> dict[str, dict[str, 
 def table1(
     runner: Runner, seeds: Sequence[int], latent: Sequence[float], steps: int, **learner: float
 ) -> pd.DataFrame:
-    """Every method on every seed, and each gate rule's control."""
-    shared, rules = {"latent": latent, "steps": steps, **learner}, _gate_rules(steps)
+    """Table 1 (section 3.1.3): every method on the one-hot MDP, and each gate rule's control.
+
+    Columns: ``method``, ``seed``, and the ``seen`` and ``unseen`` accuracies.
+    """
+    rules = _gate_rules(steps)
     methods = {"online": {}, "online_irm": _ONLINE_IRM} | rules | _controls(rules, latent)
-    sample = {"latent": latent, "examples": min(steps, 10**6), "noise": learner.get("noise", NOISE)}
+    stream = {"latent": latent, "steps": steps, **learner}
+    sample = {
+        "latent": latent,
+        "examples": min(steps, ORACLE_EXAMPLES),
+        "noise": learner.get("noise", NOISE),
+    }
     tables = runner.run_together(
-        (online, method_cases(methods, seeds, **shared)),
+        (online, method_cases(methods, seeds, **stream)),
         (oracle, method_cases(ORACLE_METHODS, seeds, **sample)),
     )
-    return pd.concat(tables, ignore_index=True)[_COLUMNS]
+    return pd.concat(tables, ignore_index=True)[["method", "seed", "seen", "unseen"]]
 
 
 def table2(runner: Runner, seeds: Sequence[int], **stream: Any) -> pd.DataFrame:
-    """Online IRM fed from replay buffers of two sizes."""
-    cases = grid(buffer=[100_000, 500_000], seed=seeds)
+    """Table 2: online IRM on replayed data. Columns: ``buffer``, ``seed``, ``seen``, ``unseen``."""
+    cases = grid(buffer=_BUFFERS, seed=seeds)
     table = runner.run(online, cases, **stream, **_ONLINE_IRM)
-    return table[["buffer", *_COLUMNS[1:]]]
+    return table[["buffer", "seed", "seen", "unseen"]]
 
 
 def stationary_control(
     runner: Runner, seeds: Sequence[int], latent: Sequence[float], steps: int, **learner: float
 ) -> pd.DataFrame:
-    """The controls of Table 1, with the number of gates that each rule closed."""
+    """The rows of Table 1's controls, with ``closed_digit_gates`` and ``closed_colour_gates``."""
     controls = _controls(_gate_rules(steps), latent)
     return runner.run_methods(online, controls, seeds, steps=steps, **learner)
 
 
 def truncation(runner: Runner, seeds: Sequence[int]) -> pd.DataFrame:
-    """Gates by a gradient that is truncated to K steps, against the latent's mean ``stay``."""
-    lengths, stays = [10, 100, 1000, 10_000, 100_000], [3000, 10_000, 30_000, float("inf")]
-    return runner.run(truncated, grid(restart=[False, True], stay=stays, K=lengths, seed=seeds))
+    """Gates by a gradient that is truncated to K steps, against the latent's mean stay.
+
+    Columns: ``restart``, ``stay``, ``K``, ``seed``, ``seen``, ``unseen``, and the ``bytes`` kept.
+    """
+    cases = grid(restart=[False, True], stay=_STAYS, K=_TRUNCATIONS, seed=seeds)
+    return runner.run(truncated, cases)
+
+
+def evaluate(
+    learner: Any,
+    seeds: Sequence[int] = (0, 1),
+    runner: Runner | None = None,
+    steps: int = 1_000_000,
+) -> pd.DataFrame:
+    """Each seed's figures behind :func:`compare`, which takes the same parameters.
+
+    Returns
+    -------
+    DataFrame
+        A row for each seed of the learner and of its steady control: ``method``, ``seed``, and the
+        ``seen`` and ``unseen`` accuracies in percent.
+    """
+    steps = check_count("steps", steps)
+    runner = runner or Runner()
+    own: dict = {type(learner).__name__: {"latent": ONE_HOT_LATENT}}
+    methods = own | _controls(own, ONE_HOT_LATENT)
+    return runner.run_methods(own_learner, methods, seeds, learner=learner, steps=steps)
 
 
 def compare(
@@ -85,6 +131,8 @@ def compare(
 ) -> pd.DataFrame:
     """Run your own learner and its steady control, beside the recorded and published Table 1.
 
+    The cells are text, such as "85.2 ± 0.5". For each seed's numbers, call :func:`evaluate`.
+
     Parameters
     ----------
     learner
@@ -92,9 +140,5 @@ def compare(
     seeds, runner, steps
         The seeds to report, where to run (by default, on every core), and the stream's length.
     """
-    own: dict = {type(learner).__name__: {"latent": ONE_HOT_LATENT}}
-    methods = own | _controls(own, ONE_HOT_LATENT)
-    rows = (runner or Runner()).run_methods(
-        own_learner, methods, seeds, learner=learner, steps=check_count("steps", steps)
-    )
+    rows = evaluate(learner, seeds, runner, steps)
     return for_readers(results.side_by_side("table1", rows, ["method"], ["seen", "unseen"]))

@@ -22,41 +22,61 @@ from causalbook.worlds import bank, drifting, real_tables
 
 Models = Mapping[str, Callable[[bool], Any]]  # each is told whether the target is classes
 
+_ALPHA = 0.05  # the audit's default
+_SCORED_SHARE = 0.1  # of a table's rows: from one origin to the next
+_KNOWN_SHARE = 0.975  # so that an update is a fortieth of the rows: one of a tenth's four arrivals
+_TIMINGS = 3  # of which the quickest counts, as the least disturbed
+_ENDING_ARRIVALS = 8  # batches in which the labels come after an ending; arbitrary
+_TINY = 1e-12  # keeps 0 / 0 at 0
+
 
 def _real_table(name: str, rows: int) -> Table:
+    """A real table in time order, thinned to ``rows``. A target with two values is classes."""
     if name == "bank":
         return load(bank.load(rows), "y", None, None)
-    frame, names = real_tables.load(name, rows), real_tables.arguments(name)
+    frame = real_tables.load(name, rows)
+    names = real_tables.arguments(name)
     task = "classification" if frame[names["target"]].nunique() == 2 else None
     return load(frame, names["target"], names["time"], None, group=names["group"], task=task)
 
 
 def _flagged(table: Table, origin: int) -> list:
-    report = assess(table.rows(slice(origin)), alpha=0.05)
+    """The columns that an audit of the first ``origin`` rows calls unstable or broken."""
+    report = assess(table.rows(slice(origin)), alpha=_ALPHA)
     return report.unstable + report.broken
 
 
 class _OnePace(Tracker):
+    """An ablation: beside the filter that never forgets, only one, with a memory of one block."""
+
     memories = np.array([(np.inf, np.inf), (1, 1)])
 
 
 class _NoShrinkage(Tracker):
+    """An ablation: the filters' shares sum to 1, so their correction is applied in full."""
+
     def _shares(self, filters: Filters, horizon: int) -> tuple[np.ndarray, float]:
         shares, benefit = super()._shares(filters, horizon)
-        return shares / (shares.sum() + 1e-12), benefit
+        return shares / (shares.sum() + _TINY), benefit
 
 
 def _scored(
     history: History, cuts: np.ndarray, names: Sequence[str], flagged: list
 ) -> pd.DataFrame:
-    """Each named strategy's mean loss over ``cuts``: frozen, and with labels arriving at each."""
-    X, filter_alone = history.table.columns, partial(tracking, history, time_column=False)
+    """Each named strategy's mean loss on the rows from the first of ``cuts`` to the last.
+
+    Columns: ``strategy``; ``loss``, with no label after the first cut; and ``loss_arriving``, when
+    the labels so far arrive at each cut. The strategy ``drop`` leaves out the ``flagged`` columns.
+    """
+    X = history.table.columns
+    origin = cuts[0]
+    filter_alone = partial(tracking, history, time_column=False)
     strategies: dict[str, Callable[[], Strategy]] = {
         "leave": partial(refitted, history, X),
         "drop": partial(refitted, history, X.drop(columns=flagged)),
-        "recent_rows": partial(rivals.recent_rows, history, cuts[0]),
+        "recent_rows": partial(rivals.recent_rows, history, origin),
         "time_column": partial(rivals.time_column, history),
-        "vrex": partial(rivals.vrex, history, cuts[0]),
+        "vrex": partial(rivals.vrex, history, origin),
         "rls": partial(filter_alone, rivals.LeastSquares, columns=X.columns),
         "sgd": partial(filter_alone, rivals.OnlineSGD, columns=X.columns),
         "track_intercept": partial(filter_alone, columns=[]),
@@ -68,40 +88,52 @@ def _scored(
     rows = []
     for name in names:
         strategy = strategies[name]()
-        frozen = strategy(cuts[0], slice(cuts[0], cuts[-1]))
-        later = [strategy(first, slice(first, last)) for first, last in pairwise(cuts[1:])]
-        rows.append((name, frozen.mean(), np.hstack([frozen[: cuts[1] - cuts[0]], *later]).mean()))
+        frozen = strategy(origin, slice(origin, cuts[-1]))
+        arriving = [frozen[: cuts[1] - origin]]  # until the first labels arrive, the two are one
+        for first, last in pairwise(cuts[1:]):
+            arriving.append(strategy(first, slice(first, last)))
+        rows.append((name, frozen.mean(), np.hstack(arriving).mean()))
     return pd.DataFrame(rows, columns=["strategy", "loss", "loss_arriving"])
 
 
 def at_origin(
     table: str, origin: float, rows: int, models: Models, strategies: Sequence[str], arrivals: int
 ) -> pd.DataFrame:
-    """The losses on the tenth of a table after ``origin``, whose labels come in ``arrivals``."""
+    """One step of a rolling-origin backtest: learn up to the share ``origin``, score a tenth more.
+
+    That tenth's labels come in ``arrivals`` batches. Columns: ``model``, ``strategy``, ``loss``
+    (frozen at the origin) and ``loss_arriving``.
+    """
     typed = _real_table(table, rows)
-    cuts = History(typed, None).stretch(origin, origin + 0.1, arrivals)
+    cuts = History(typed, None).stretch(origin, origin + _SCORED_SHARE, arrivals)
     flagged = _flagged(typed, cuts[0]) if "drop" in strategies else []
-    scores = {
-        name: _scored(History(typed, model(typed.has_classes)), cuts, strategies, flagged)
-        for name, model in models.items()
-    }
+    scores = {}
+    for name, model in models.items():
+        history = History(typed, model(typed.has_classes))
+        scores[name] = _scored(history, cuts, strategies, flagged)
     return pd.concat(scores, names=["model"]).reset_index(0)
 
 
 def update_cost(table: str, model: str, rows: int, models: Models) -> pd.DataFrame:
+    """The seconds to take in a table's last rows: as an ``update``, and by fitting ``afresh``."""
     typed = _real_table(table, rows)
-    bare, known = models[model](typed.has_classes), int(0.975 * len(typed.y))
-    X, y = typed.columns, typed.y
-    tracked = (TrackingClassifier if typed.has_classes else TrackingRegressor)(bare)
+    X = typed.columns
+    y = typed.y
+    known = int(_KNOWN_SHARE * len(y))
+    bare = models[model](typed.has_classes)
+    wrapper = TrackingClassifier if typed.has_classes else TrackingRegressor
+    tracked = wrapper(bare)
     tracked.fit(X[:known], y[:known])
     works = {
         "update": lambda: copy(tracked).partial_fit(X[known:], y[known:]),
         "afresh": lambda: bare.fit(X, y),
     }
-    return pd.DataFrame({k: [min(repeat(work, number=1, repeat=3))] for k, work in works.items()})
+    seconds = {name: min(repeat(work, number=1, repeat=_TIMINGS)) for name, work in works.items()}
+    return pd.DataFrame([seconds])
 
 
 def _simulated(weight: np.ndarray, seed: int, model: Callable, classes: bool) -> History:
+    """A simulated table in which one column has the given ``weight`` in each row."""
     table = load(drifting.with_weight(weight, seed, classes=classes), "y", None, None)
     return History(table, model(classes))
 
@@ -109,26 +141,37 @@ def _simulated(weight: np.ndarray, seed: int, model: Callable, classes: bool) ->
 def on_trajectory(
     course: str, model: str, target: str, seed: int, rows: int, models: Models
 ) -> pd.DataFrame:
-    """Tracking's frozen loss, and the share that it wins back of the loss that a change causes.
+    """How much tracking helps, with no new labels, when one weight follows a known ``course``.
 
-    That loss is measured against the same rows with a weight that always had its future value.
+    There are three mean losses on the future: of the model ``left`` alone, of the ``tracked`` one,
+    and the ``ideal``, of a model whose past had the future's mean weight throughout. Columns::
+
+        relative_loss = 100 tracked / left
+        won_back = 100 (left − tracked) / (left − ideal)
     """
     weight = drifting.TRAJECTORIES[course](np.arange(rows) / rows)
     past = int(drifting.FUTURE * rows)
-    always = np.r_[np.full(past, weight[past:].mean()), weight[past:]]
-    changing, steady = (
-        _simulated(w, seed, models[model], target == "classes") for w in (weight, always)
-    )
-    future = past, slice(past, rows)
-    left, ideal = (refitted(h, h.table.columns)(*future).mean() for h in (changing, steady))
-    tracked, caused = tracking(changing)(*future).mean(), left - ideal
-    won_back = np.nan if course == "steady" else 100 * (left - tracked) / caused
+    future = slice(past, rows)
+    ideal_weight = np.r_[np.full(past, weight[future].mean()), weight[future]]
+    has_classes = target == "classes"
+    changing = _simulated(weight, seed, models[model], has_classes)
+    steady = _simulated(ideal_weight, seed, models[model], has_classes)
+
+    left = refitted(changing, changing.table.columns)(past, future).mean()
+    ideal = refitted(steady, steady.table.columns)(past, future).mean()
+    tracked = tracking(changing)(past, future).mean()
+    # A steady weight causes no loss, so there is none to win back.
+    won_back = np.nan if course == "steady" else 100 * (left - tracked) / (left - ideal)
     return pd.DataFrame({"relative_loss": [100 * tracked / left], "won_back": won_back})
 
 
 def on_ending(final: float, warning: str, seed: int, rows: int) -> pd.DataFrame:
-    """A linear model's losses after a fluctuating weight has faded or jumped to ``final``."""
+    """A linear model's losses after a fluctuating weight has faded or jumped to ``final``.
+
+    Columns: ``strategy`` (leave, drop or track), ``loss`` and ``loss_arriving``.
+    """
     weight = drifting.fluctuate_and_end(final, warning == "fade", rows)
     history = _simulated(weight, seed, linear_model, classes=False)
-    cuts = history.stretch(drifting.FUTURE, 1, 8)
-    return _scored(history, cuts, ["leave", "drop", "track"], _flagged(history.table, cuts[0]))
+    cuts = history.stretch(drifting.FUTURE, 1, _ENDING_ARRIVALS)
+    flagged = _flagged(history.table, cuts[0])
+    return _scored(history, cuts, ["leave", "drop", "track"], flagged)

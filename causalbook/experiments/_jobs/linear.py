@@ -1,4 +1,8 @@
-"""Single runs of the linear learners: on the one-hot MDP, and on the benchmark of streams."""
+"""Single runs of the linear learners: on the one-hot MDP, and on the benchmark of streams.
+
+The MDP is that of Javed et al., section 3.1.1. A job's ``settings`` are the world's ``switch`` and
+``noise``, and the learner's parameters. Accuracies are exact, and in percent.
+"""
 
 from collections.abc import Sequence
 from copy import deepcopy
@@ -16,96 +20,156 @@ from causalbook.worlds.mdp import IMAGE_LATENT, NOISE, ColoredMDP
 from causalbook.worlds.replay import replay
 from causalbook.worlds.streams import STREAMS
 
-_BUFFER = 500_000  # examples that v_iid is replayed from, as in the paper
+DIGITS = 10  # the first features of the MDP; the two colours come after them
+ORACLE_EXAMPLES = 10**6  # as many as the online learners' steps in section 3.1.3
+_BUFFER = 500_000  # examples that v_iid is replayed from, as in section 3.1.3
+_CONVERGED_STEPS = 20_000  # set by hand; the paper's footnote 1 trains "till convergence"
+_CLOSED_BELOW = 0.1  # a gate that passes less counts as closed; a round number
+_STEADY_LATENT = [0.85]  # the mean of the seen values, as in the paper's control
+_PERIODS = 40  # of the stream that truncated gradients learn from, whatever their K
+_PERIOD_STEPS = 100_000  # the longest K that is tried
+_BYTES_IN_A_FLOAT = 8
 _TD_STEPS = 50  # whose targets are worked out together
+_OF_THE_WORLD = ("switch", "noise")
 
 
 def _world(latent: Sequence[float], seed: int, settings: dict[str, Any]) -> ColoredMDP:
-    """Take any ``switch`` and ``noise`` out of ``settings``, which leaves the learner's."""
-    chances = {name: settings.pop(name) for name in ("switch", "noise") if name in settings}
+    """The MDP, with any ``switch`` and ``noise`` that are among ``settings``."""
+    chances = {name: value for name, value in settings.items() if name in _OF_THE_WORLD}
     return ColoredMDP(latent, seed=seed, **chances)
+
+
+def _of_the_learner(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name not in _OF_THE_WORLD}
 
 
 def train_online(
     seed: int, latent: Sequence[float], steps: int, buffer: int | None = None, **settings: Any
 ) -> OnlineLearner:
-    """One pass over the stream, or over draws from a replay ``buffer`` of it."""
+    """A learner after one pass over the stream, or over draws from a replay ``buffer`` of it."""
     chunks = _world(latent, seed, settings).chunks(steps)
-    learner = OnlineLearner(**settings)
-    for features, labels in replay(chunks, buffer, seed) if buffer else chunks:
+    if buffer:
+        chunks = replay(chunks, buffer, seed)
+    learner = OnlineLearner(**_of_the_learner(settings))
+    for features, labels in chunks:
         learner.partial_fit(features, labels)
     return learner
 
 
 def train_oracle(seed: int, latent: Sequence[float], examples: int, **settings: Any) -> OracleIRM:
-    """Oracle IRM on ``examples`` examples, split evenly over the latent's values."""
+    """Oracle IRM (section 3.1.2), fitted to ``examples`` split evenly over the latent's values."""
     worlds = _world(latent, seed, settings).conditioned()
-    samples = (world.draw(max(1, examples // len(worlds))) for world in worlds)
-    return OracleIRM(**settings).fit([(steps.one_hot(), steps.label) for steps in samples])
+    examples_each = max(1, examples // len(worlds))
+    environments = []
+    for world in worlds:
+        sample = world.draw(examples_each)
+        environments.append((sample.one_hot(), sample.label))
+    return OracleIRM(**_of_the_learner(settings)).fit(environments)
 
 
 def online(seed: int, latent: Sequence[float], **settings: Any) -> pd.DataFrame:
-    """Exact accuracies of an online learner, and how many gates it has all but closed."""
+    """Train an online learner, and count the gates that it has all but closed.
+
+    Columns: ``seen``, ``unseen``, ``closed_digit_gates`` and ``closed_colour_gates``.
+    """
     learner = train_online(seed, latent, **settings)
-    world, is_closed = _world(latent, seed, settings), learner.gates_ < 0.1
-    return pd.DataFrame([world.score_one_hot(learner.predict)]).assign(
-        closed_digit_gates=is_closed[:10].sum(), closed_colour_gates=is_closed[10:].sum()
+    scores = _world(latent, seed, settings).score_one_hot(learner.predict)
+    is_closed = learner.gates_ < _CLOSED_BELOW
+    return pd.DataFrame([scores]).assign(
+        closed_digit_gates=is_closed[:DIGITS].sum(), closed_colour_gates=is_closed[DIGITS:].sum()
     )
 
 
 def oracle(seed: int, latent: Sequence[float], **settings: Any) -> pd.DataFrame:
-    """Exact accuracies of Oracle IRM."""
+    """Train Oracle IRM. Columns: its ``seen`` and ``unseen`` accuracies."""
     model = train_oracle(seed, latent, **settings)
-    return pd.DataFrame([_world(latent, seed, settings).score_one_hot(model.predict)])
+    scores = _world(latent, seed, settings).score_one_hot(model.predict)
+    return pd.DataFrame([scores])
 
 
 def shares(
     seed: int, metric: str, latent: Sequence[float], steps: int, **learner: float
 ) -> pd.DataFrame:
-    """One metric for the twelve features, scaled to sum to one."""
+    """One panel of Figure 4: each ``feature``'s ``share`` of a metric. The shares sum to one.
+
+    ``"v"`` is the variance of each weight on the stream, and ``"v_iid"`` the same on draws from a
+    replay buffer. ``"irm_gradient"`` is the size of the gradient of IRM's penalty, at weights that
+    were trained without it.
+    """
     if metric == "irm_gradient":
-        settings = {"penalty": 0, "l1": 0, "steps": 20_000, "noise": learner.get("noise", NOISE)}
-        converged = train_oracle(seed, latent, min(steps, 10**6), **settings)
+        examples = min(steps, ORACLE_EXAMPLES)
+        noise = learner.get("noise", NOISE)
+        converged = train_oracle(
+            seed, latent, examples, penalty=0, l1=0, steps=_CONVERGED_STEPS, noise=noise
+        )
         size = abs(converged.penalty_gradient_)
     else:
-        size = train_online(
-            seed, latent, steps, _BUFFER if metric == "v_iid" else None, **learner
-        ).v_
-    return pd.DataFrame({"feature": range(12), "share": size / size.sum()})
+        buffer = _BUFFER if metric == "v_iid" else None
+        size = train_online(seed, latent, steps, buffer, **learner).v_
+    return pd.DataFrame({"feature": range(len(size)), "share": size / size.sum()})
 
 
 def truncated(seed: int, K: int, stay: float, restart: bool) -> pd.DataFrame:
-    """Exact accuracies with gates that follow a truncated gradient, and the bytes that it keeps."""
-    world = ColoredMDP(IMAGE_LATENT if stay < np.inf else [0.85], switch=1 / stay, seed=seed)
-    periods = (world.draw(100_000) for _ in range(40))  # the same for every K
-    weights = learn_gates(((steps.one_hot(), steps.label) for steps in periods), K, restart)
+    """Learn the gates by a gradient that goes back only ``K`` steps (truncated backpropagation).
+
+    The latent keeps a value for ``stay`` steps on average. Columns: ``seen``, ``unseen``, and the
+    ``bytes`` that the gradient must keep.
+    """
+    latent = IMAGE_LATENT if stay < np.inf else _STEADY_LATENT
+    world = ColoredMDP(latent, switch=1 / stay, seed=seed)
+    periods = (world.draw(_PERIOD_STEPS) for _ in range(_PERIODS))
+    chunks = ((period.one_hot(), period.label) for period in periods)
+    weights = learn_gates(chunks, K, restart)
     scores = world.score_one_hot(lambda X: X @ weights > 0)
-    return pd.DataFrame([scores]).assign(bytes=8 * K * (2 * len(weights) + 1))  # x, gap and error
+    floats_a_step = 2 * len(weights) + 1  # each feature's x and gap, and the error
+    return pd.DataFrame([scores]).assign(bytes=_BYTES_IN_A_FLOAT * K * floats_a_step)
 
 
 def own_learner(seed: int, learner: Any, latent: Sequence[float], steps: int) -> pd.DataFrame:
-    """Exact accuracies of a copy of anything that has ``partial_fit`` and ``predict``."""
-    world, model = ColoredMDP(latent, seed=seed), deepcopy(learner)
-    classes = {"classes": [0, 1]} if "classes" in signature(model.partial_fit).parameters else {}
+    """Train a copy of a reader's own online learner on the MDP. Columns: ``seen``, ``unseen``."""
+    world = ColoredMDP(latent, seed=seed)
+    model = deepcopy(learner)
+    options = {}
+    if "classes" in signature(model.partial_fit).parameters:  # as scikit-learn's classifiers do
+        options["classes"] = [0, 1]
     for features, labels in world.chunks(steps):
-        model.partial_fit(features, labels, **classes)
+        model.partial_fit(features, labels, **options)
     return pd.DataFrame([world.score_one_hot(model.predict)])
 
 
+def _learn(
+    learner: OnlineLearner, X: np.ndarray, y: np.ndarray, steps: np.ndarray, discount: float
+) -> None:
+    """Learn from these ``steps``. With a discount γ, the target is TD(0)'s: yₜ + γ V(xₜ₊₁)."""
+    if not discount:
+        learner.partial_fit(X[steps], y[steps])
+        return
+    for now in np.array_split(steps, len(steps) // _TD_STEPS):
+        next_value = learner.predict(X[now + 1])
+        learner.partial_fit(X[now], y[now] + discount * next_value)
+
+
 def on_stream(stream: str, seed: int, steps: int) -> pd.DataFrame:
-    """What each method shuts, and its mean squared error before each update of the second half."""
-    rng, rows = np.random.default_rng([seed, Substream.TABLE]), []
+    """Three learners on a stream: plain, gated, and an oracle that is given no spurious feature.
+
+    Columns: ``method``; how many features are ``spurious``; how many were ``shut_rightly`` and
+    ``shut_wrongly``; and ``loss``, the mean squared error before each update of the second half.
+    """
+    rng = np.random.default_rng([seed, Substream.TABLE])
     X, y, spurious, loss, discount = STREAMS[stream](rng, steps)
-    for method, first in {"online": 0, "variance_gating": 0, "oracle": spurious}.items():
-        learner = OnlineLearner("working" if method == "variance_gating" else None, loss=loss)
-        for half in np.array_split(np.arange(len(y) - 1), 2):
-            earlier = getattr(learner, "squared_errors_", 0)
-            for now in np.array_split(half, len(half) // _TD_STEPS if discount else 1):
-                future = discount * learner.predict(X[now + 1, first:]) if discount else 0
-                learner.partial_fit(X[now, first:], y[now] + future)
-        shut = np.r_[np.ones(first, bool), learner.gates_ == 0]
-        error = (learner.squared_errors_ - earlier) / len(half)
-        rows.append((method, spurious, shut[:spurious].sum(), shut[spurious:].sum(), error))
+    # The last row only serves as the next state of the one before.
+    first_half, second_half = np.array_split(np.arange(len(y) - 1), 2)
+    rows = []
+    for method in ("online", "variance_gating", "oracle"):
+        hidden = spurious if method == "oracle" else 0  # the spurious features come first
+        gate_rule = "working" if method == "variance_gating" else None
+        learner = OnlineLearner(gate_rule, loss=loss)
+        _learn(learner, X[:, hidden:], y, first_half, discount)
+        errors_by_half_way = learner.squared_errors_
+        _learn(learner, X[:, hidden:], y, second_half, discount)
+        error = (learner.squared_errors_ - errors_by_half_way) / len(second_half)
+        is_shut = np.r_[np.ones(hidden, bool), learner.gates_ == 0]
+        rows.append((method, spurious, is_shut[:spurious].sum(), is_shut[spurious:].sum(), error))
     return pd.DataFrame(
         rows, columns=["method", "spurious", "shut_rightly", "shut_wrongly", "loss"]
     )

@@ -18,7 +18,9 @@ from causalbook.worlds.cues import CuedWorld
 from causalbook.worlds.mdp import ColoredMDP
 from causalbook.worlds.mnist import load_digits
 
-_CHUNK = 8192
+_CHUNK = 8192  # images whose features are worked out at once, which bounds the memory
+_DIGITS = 10  # the first features of the one-hot MDP
+_AGREEMENT = 0.75  # of the label with the digit, in Javed et al.'s section 3.1.1
 
 
 def on_images(
@@ -31,42 +33,52 @@ def on_images(
     shuffled: bool = False,
     **stream: Any,
 ) -> pd.DataFrame:
-    """One pass over random features, which are made from the first images of the stream."""
+    """One pass of the readout over random features of a stream of images, painted with ``cues``.
+
+    The features are made from the stream's first images. Columns: ``seen``, ``unseen``, ``steps``,
+    and how many directions were ``removed``.
+    """
     train, held_out = load_digits(source)
     world = CuedWorld(train, cues, seed=seed, **stream)
-    rows, labels = world.draw(steps)
+    rows, labels = world.draw(steps)  # rows of the world's pool of images
     if shuffled:
         order = np.random.default_rng([seed, Substream.SHUFFLE]).permutation(steps)
-        rows, labels = rows[order], labels[order]
+        rows = rows[order]
+        labels = labels[order]
     describe = RandomFeatures(world.pool[rows[:_CHUNK]], features, seed)
     # A long stream shows each image many times, and its features need working out only once.
     known = describe(world.pool) if steps > 2 * len(world.pool) else None
     model = StableReadout(balance=balance)
     for start in range(0, steps, _CHUNK):
-        chunk = rows[start : start + _CHUNK]
-        X = describe(world.pool[chunk]) if known is None else known[chunk]
-        model.partial_fit(X, labels[start : start + _CHUNK])
+        chunk = slice(start, start + _CHUNK)
+        X = describe(world.pool[rows[chunk]]) if known is None else known[rows[chunk]]
+        model.partial_fit(X, labels[chunk])
     scores = world.score(lambda images: model.predict(describe(images)), held_out)
     return pd.DataFrame([scores | {"steps": steps, "removed": len(model.directions_)}])
 
 
 def on_real_features(seed: int, data: str, task: str, rows: int) -> pd.DataFrame:
-    """The plain readout, the stable one, and that without each of its ingredients in turn."""
+    """The plain readout, the stable one, and that without each of its ingredients in turn.
+
+    Columns: ``method``, ``accuracy``, ``worst_group``, and how many directions were ``removed``.
+    """
     train, test = real_tasks.draw(data, task, rows, seed)
     environment = train.group if task == "named domains" else None
 
     def scored(**settings: Any) -> dict[str, float]:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # of drift it left
             model = StableReadout(**settings).fit(train.X, train.y, environment)
-        return real_tasks.scores(model.predict(test.X), test) | {"removed": len(model.directions_)}
+        scores = real_tasks.scores(model.predict(test.X), test)
+        return scores | {"removed": len(model.directions_)}
 
     results = {
-        "plain": scored(alpha=0),
+        "plain": scored(alpha=0),  # at which nothing is significant, and so nothing is removed
         "stable_readout": scored(),
         "stable_readout_no_objections": scored(remove="all"),
         "stable_readout_no_balancing": scored(balance=False),
     }
-    with patch.object(restless, "_prior", return_value=np.linalg.eigh(np.eye(train.X.shape[1]))):
+    flat_prior = np.linalg.eigh(np.eye(train.X.shape[1]))  # which favours no direction
+    with patch.object(restless, "_prior", return_value=flat_prior):
         results["stable_readout_no_prior"] = scored()
     return pd.DataFrame(results).T.reset_index(names="method")
 
@@ -74,7 +86,10 @@ def on_real_features(seed: int, data: str, task: str, rows: int) -> pd.DataFrame
 def on_one_hot(
     seed: int, method: str, latent: Sequence[float], steps: int, **chances: Any
 ) -> pd.DataFrame:
-    """``"stable_readout"`` or ``"variance_gating"`` on the paper's twelve features."""
+    """``"stable_readout"`` or ``"variance_gating"`` on Javed et al.'s twelve one-hot features.
+
+    Columns: ``seen``, ``unseen``, and how many directions were ``removed`` (blank for gating).
+    """
     world = ColoredMDP(latent, seed=seed, **chances)
     is_gating = method == "variance_gating"
     model = OnlineLearner("working") if is_gating else StableReadout()
@@ -85,22 +100,36 @@ def on_one_hot(
 
 
 def sound_drift(seed: int, swing: float, steps: int) -> pd.DataFrame:
-    """No cue at all, but the label agrees with the digit 75% of the time ± half of ``swing``."""
-    stream = ColoredMDP([0.75 - swing / 2, 0.75 + swing / 2], noise=0, seed=seed).draw(steps)
-    model = StableReadout().fit(stream.one_hot()[:, :10], stream.green)
-    right = np.mean(model.predict(np.eye(10)) == (np.arange(10) >= 5))
-    return pd.DataFrame([{"accuracy": 25 + 50 * right, "removed": len(model.directions_)}])
+    """The readout with no cue at all, where the label agrees with the digit 75% ± ``swing`` / 2.
+
+    Columns: the exact ``accuracy`` at an agreement of 75%, and the directions ``removed``.
+    """
+    # With no label noise, the MDP's colour has just that tie to the digit, so it is our label.
+    agreements = [_AGREEMENT - swing / 2, _AGREEMENT + swing / 2]
+    stream = ColoredMDP(agreements, noise=0, seed=seed).draw(steps)
+    model = StableReadout().fit(stream.one_hot()[:, :_DIGITS], stream.green)
+    usual_label = np.arange(_DIGITS) >= _DIGITS // 2
+    share_right = np.mean(model.predict(np.eye(_DIGITS)) == usual_label)
+    # A digit that is given its usual label scores 75%, and any other 25%.
+    best = 100 * _AGREEMENT
+    worst = 100 - best
+    accuracy = worst + (best - worst) * share_right
+    return pd.DataFrame([{"accuracy": accuracy, "removed": len(model.directions_)}])
 
 
 def linear_test(seed: int, problem: str, environments: int) -> pd.DataFrame:
-    """Test errors on a linear unit test. The oracle trains where the spurious part is shuffled."""
+    """Each ``method``'s test ``error`` on one of the linear unit tests of Aubin et al. (2021).
+
+    The oracle trains on the even test rows, where the spurious part is shuffled. All are scored on
+    the odd ones.
+    """
     train, test = linear_tests.problem(problem, environments, seed=seed)
-    half = np.arange(len(test.y)) % 2 == 0
+    is_even = np.arange(len(test.y)) % 2 == 0
     models = {
         "erm": LogisticRegression().fit(train.X, train.y),
         "plain_readout": StableReadout(alpha=0).fit(*train),
         "stable_readout": StableReadout().fit(*train),
-        "oracle": StableReadout(alpha=0).fit(test.X[half], test.y[half]),
+        "oracle": StableReadout(alpha=0).fit(test.X[is_even], test.y[is_even]),
     }
-    errors = [1 - model.score(test.X[~half], test.y[~half]) for model in models.values()]
+    errors = [1 - model.score(test.X[~is_even], test.y[~is_even]) for model in models.values()]
     return pd.DataFrame({"method": list(models), "error": errors})
