@@ -20,7 +20,7 @@ from causalbook.worlds.mdp import NOISE, ONE_HOT_LATENT
 
 RELEASED_GATING_STEPS = 10_000  # for which the authors' released code moves its gates
 _RELEASED_LEARNING_RATE = 1e-4  # that code's default
-_RELEASED_WARM_UPS = 5  # times the steps: the appendix's five million, to the text's one
+_RELEASED_WARM_UPS = 5  # times the stream's length: five million steps at the paper's one million
 # The paper gives neither. The weight is arbitrary, and at a rate of 1e-3 noise flips some cases.
 _ONLINE_IRM = {"irm_penalty": 1.0, "learning_rate": 1e-4}
 ORACLE_METHODS: dict[str, dict[str, Any]] = {

@@ -151,7 +151,7 @@ def on_simulated(scenario: str, rows: int, seed: int, detectors: Sequence[str]) 
     """
     table = simulate(scenario, rows, seed)
     features = table.drop(columns="y")
-    accused = {}
+    accused: dict[str, list] = {}
     if "audit" in detectors:
         report = audit(table)
         accused["audit"] = report.unstable
