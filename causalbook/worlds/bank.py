@@ -9,6 +9,7 @@ from causalbook._support.thinning import evenly_spaced
 
 
 def locate() -> Path:
+    """Where the table belongs in the data folder, whether or not it is there."""
     return data_dir() / "bank" / "bank-additional-full.csv"
 
 
