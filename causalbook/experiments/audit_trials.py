@@ -21,7 +21,7 @@ def documented_changes(runner: Runner, job: Job = audits.on_documented) -> pd.Da
     and ``role``. That is only a label in the output files: every table is a development set.
     """
     table = runner.run(job, grid(table=documented.EVENTS))
-    role = np.where(table.table.isin(documented.KEPT_APART), "kept apart", "development")
+    role = np.where(table.table.isin(documented.LATER_EVENTS), "kept apart", "development")
     return table.assign(role=role)
 
 
@@ -39,7 +39,7 @@ def real_alarms(runner: Runner, seed: int, runs: int) -> pd.DataFrame:
     versions = [version for version in real_tables.VERSIONS if version != "real"]
     cases = grid(table=real_tables.QUESTIONS, version=versions, seed=range(seed, seed + runs))
     table = runner.run(audits.on_real_table, cases)
-    table["role"] = real_tables.roles(table.table, real_tables.AUDIT_KEPT_APART)
+    table["role"] = real_tables.roles(table.table, real_tables.AUDITED_LATER)
     groups = table.groupby(["role", "table", "version", "detector"], sort=False)
     percent = 100 * groups[["any", "first", "stable"]].mean()
     return percent.assign(runs=runs).reset_index()

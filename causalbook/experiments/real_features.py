@@ -7,7 +7,7 @@ import pandas as pd
 from causalbook.experiments._jobs import group_rivals, readouts
 from causalbook.runs import Runner, grid
 from causalbook.worlds import real_features
-from causalbook.worlds.real_tasks import ATTRIBUTES, HARMLESS, KEPT_APART
+from causalbook.worlds.real_tasks import ATTRIBUTES, HARMLESS, LATER_DATA
 
 # Speech has only 3,000 clips, so its tasks have sizes of their own.
 _CUED_SPEECH_ROWS = [1000]
@@ -44,7 +44,7 @@ def benchmark(
     ours = runner.run(readouts.on_real_features, cued + controls)
     rivals = runner.run(group_rivals.on_cued_task, cued)
     table = pd.concat([ours, rivals], ignore_index=True)
-    return table.assign(kept_apart=table.data.isin(KEPT_APART))
+    return table.assign(kept_apart=table.data.isin(LATER_DATA))
 
 
 def means(table: pd.DataFrame, value: str, methods: Sequence[str]) -> pd.DataFrame:

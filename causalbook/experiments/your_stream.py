@@ -6,7 +6,7 @@ import pandas as pd
 
 from causalbook.experiments._jobs import linear
 from causalbook.runs import Runner, grid
-from causalbook.worlds.streams import KEPT_APART
+from causalbook.worlds.streams import LATER_STREAMS
 
 # The stream of Javed et al.'s Table 1, and three changes to it, each made alone.
 _USUAL = {"gate_rule": "working", "latent": [0.8, 0.9], "steps": 1_000_000}
@@ -24,7 +24,7 @@ def streams(runner: Runner, seeds: Sequence[int], names: Sequence[str], steps: i
     ``loss`` and ``kept_apart``. The last is only a label: every stream is a development set.
     """
     table = runner.run(linear.on_stream, grid(stream=names, seed=seeds), steps=steps)
-    return table.assign(kept_apart=table.stream.isin(KEPT_APART))
+    return table.assign(kept_apart=table.stream.isin(LATER_STREAMS))
 
 
 def at_home(runner: Runner, seeds: Sequence[int]) -> pd.DataFrame:

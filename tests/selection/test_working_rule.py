@@ -12,7 +12,7 @@ from scipy import sparse
 from causalbook.experiments._jobs.linear import on_stream
 from causalbook.selection import OnlineLearner, working_rule
 from causalbook.worlds.mdp import ColoredMDP
-from causalbook.worlds.streams import KEPT_APART, STREAMS, _simulated
+from causalbook.worlds.streams import LATER_STREAMS, STREAMS, _simulated
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -27,7 +27,7 @@ def gated(**settings):
     return OnlineLearner("working", loss="squared", **settings)
 
 
-@pytest.mark.parametrize("stream", [name for name in STREAMS if name not in KEPT_APART])
+@pytest.mark.parametrize("stream", [name for name in STREAMS if name not in LATER_STREAMS])
 def test_design_streams_lose_what_drifts_and_steady_ones_are_learnt_as_with_no_gates(stream):
     plain, working, _ = on_stream(stream, seed=0, steps=300_000).itertuples()
     assert (working.shut_rightly, working.shut_wrongly) == (working.spurious, 0)

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logsumexp, softmax
 
 from causalbook.worlds import real_tasks
-from causalbook.worlds.real_tasks import Rows
+from causalbook.worlds.real_tasks import GroupedExamples
 
 # From each row's loss to the objective, and its derivative by each of those losses.
 _Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -32,7 +32,7 @@ _AGREEING_GROUPS = [0, 3]
 _DISAGREEING_GROUPS = [1, 2]
 
 
-def _logistic(rows: Rows, ridge: float, objective: _Objective) -> np.ndarray:
+def _logistic(rows: GroupedExamples, ridge: float, objective: _Objective) -> np.ndarray:
     """The w that minimises objective(each row's log loss) + ridge ‖w[1:]‖² / 2, by L-BFGS.
 
     ``rows.X`` is (n, p), and its first column is 1, so w[0] is the intercept.
@@ -91,7 +91,7 @@ def _over_blocks(method: str, setting: float, block: np.ndarray) -> _Objective:
     return objective
 
 
-def _candidates(train: Rows) -> Iterator[tuple[str, np.ndarray]]:
+def _candidates(train: GroupedExamples) -> Iterator[tuple[str, np.ndarray]]:
     """Each method's name and fitted weights, at each point of its grid.
 
     The ceiling is told the true groups, and weights them equally. JTT (Liu et al., 2021) weights
@@ -119,7 +119,7 @@ def _candidates(train: Rows) -> Iterator[tuple[str, np.ndarray]]:
             yield method, _logistic(train, ridge, objective)
 
 
-def _scaled(rows: Rows, train: Rows) -> Rows:
+def _scaled(rows: GroupedExamples, train: GroupedExamples) -> GroupedExamples:
     """The rows, centred and scaled as ``train`` is, after a first column of ones."""
     centre = train.X.mean(0)
     spread = np.sqrt(train.X.var(0).sum()) / _ROW_LENGTH
@@ -127,12 +127,14 @@ def _scaled(rows: Rows, train: Rows) -> Rows:
     return rows._replace(X=np.insert(standard, 0, 1, axis=1))
 
 
-def _validation_and_test(rows: Rows, seed: int) -> tuple[Rows, Rows]:
+def _validation_and_test(
+    rows: GroupedExamples, seed: int
+) -> tuple[GroupedExamples, GroupedExamples]:
     """A random split of the rows that training did not use."""
     order = np.random.default_rng(seed).permutation(len(rows.y))
     size = min(_MOST_VALIDATION, len(order) // _ROWS_FOR_EACH_VALIDATION_ROW)
-    validation = Rows(*(column[order[:size]] for column in rows))
-    test = Rows(*(column[order[size:]] for column in rows))
+    validation = GroupedExamples(*(column[order[:size]] for column in rows))
+    test = GroupedExamples(*(column[order[size:]] for column in rows))
     return validation, test
 
 
