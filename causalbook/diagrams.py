@@ -118,19 +118,34 @@ _GRAPHS = {
 }
 
 
+_BOX = {"boxstyle": "round,pad=0.45", "facecolor": "#E8F1F8", "edgecolor": "#33566E"}
+_LINES = {
+    ">": {"arrowstyle": "-|>", "color": "black"},
+    "~": {"arrowstyle": "-", "linestyle": "--", "color": ORANGE},
+}
+_GROUNDS = {
+    "grass": {"facecolor": "#A8D5A2", "hatch": "||"},
+    "sand": {"facecolor": "#F1DDA6", "hatch": ".."},
+}
+_COW_COAT = "#333333"
+_CAMEL_COAT = "#9A6B33"
+
+
 def _draw(axis: Any, graph: _Graph) -> None:
-    box = {"boxstyle": "round,pad=0.45", "facecolor": "#E8F1F8", "edgecolor": "#33566E"}
-    boxes = {
-        key: axis.text(x, y, label, ha="center", va="center", bbox=box, fontsize=9.5)
-        for key, (label, x, y) in graph.nodes.items()
-    }
-    for start, kind, end in graph.edges.split():  # type: ignore[str-unpack]
-        look = {"linestyle": "--", "color": ORANGE} if kind == "~" else {"color": "black"}
-        ends = {"patchA": boxes[start].get_bbox_patch(), "patchB": boxes[end].get_bbox_patch()}
-        arrow = {"arrowstyle": "-" if kind == "~" else "-|>", "linewidth": 1.4, **look, **ends}
-        axis.annotate("", graph.nodes[end][1:], graph.nodes[start][1:], arrowprops=arrow, zorder=4)
-    _, xs, ys = zip(*graph.nodes.values(), strict=True)
-    axis.set(xlim=(-0.45, max(xs) + 0.45), ylim=(-0.4, max(ys) + 0.4))
+    """A box for each node, and a line for each edge that stops at the boxes' borders."""
+    places = {}
+    boxes = {}
+    for key, (label, x, y) in graph.nodes.items():
+        places[key] = (x, y)
+        text = axis.text(x, y, label, ha="center", va="center", bbox=_BOX, fontsize=9.5)
+        boxes[key] = text.get_bbox_patch()
+    for edge in graph.edges.split():
+        start, kind, end = list(edge)
+        line = {**_LINES[kind], "linewidth": 1.4, "patchA": boxes[start], "patchB": boxes[end]}
+        axis.annotate("", xy=places[end], xytext=places[start], arrowprops=line, zorder=4)
+    right = max(x for x, _ in places.values())
+    top = max(y for _, y in places.values())
+    axis.set(xlim=(-0.45, right + 0.45), ylim=(-0.4, top + 0.4))
     axis.set_title(graph.title, fontsize=10)
     axis.axis("off")
 
@@ -138,51 +153,54 @@ def _draw(axis: Any, graph: _Graph) -> None:
 def diagram(name: str) -> Figure:
     """A named diagram of boxes and arrows. A dashed line is a relation that may not hold."""
     graphs = _GRAPHS[name]
-    tallest = max(y for graph in graphs for *_, y in graph.nodes.values())
-    figure, axes = panels(len(graphs), height=1.1 + tallest)
+    top = max(y for graph in graphs for _, _, y in graph.nodes.values())
+    figure, axes = panels(len(graphs), height=1.1 + top)
     for axis, graph in zip(axes, graphs, strict=True):
         _draw(axis, graph)
     return figure
 
 
-def _animal(axis: Any, animal: str, ground: str) -> None:
-    is_grass, is_cow = ground == "grass", animal == "cow"
-    colour, hatch = ("#A8D5A2", "||") if is_grass else ("#F1DDA6", "..")
-    axis.add_patch(Rectangle((0, 0), 10, 3, facecolor=colour, hatch=hatch, edgecolor="#00000030"))
-    coat = "#333333" if is_cow else "#9A6B33"
+def _blob(axis: Any, centre: tuple[float, float], width: float, height: float, fill: str) -> None:
+    axis.add_patch(Ellipse(centre, width, height, color=fill, zorder=3))
+
+
+def _body(axis: Any, coat: str, top_of_neck: float) -> None:
+    """The legs, neck and trunk that both animals have, on a canvas of 10 by 8."""
     for x in (3, 3.7, 5.8, 6.5):
-        axis.plot([x, x], [1.5, 4.2], color=coat, linewidth=3)
-    axis.plot([6.6, 7.8], [4.7, 5.3 if is_cow else 7], color=coat, linewidth=6)
-    blobs = [((4.8, 4.6), 4.6, 2.2, coat)]
-    if is_cow:
-        blobs += [
-            ((8.1, 5.3), 1.7, 1.2, coat),
-            ((4, 4.8), 1.1, 0.8, "white"),
-            ((5.7, 4.3), 1, 0.7, "white"),
-        ]
-        axis.plot([7.4, 7.8, 8.3], [6.4, 5.7, 6.4], color=coat)
-    else:
-        blobs += [
-            ((8.3, 7.1), 1.5, 0.7, coat),
-            ((3.9, 5.6), 1.4, 2, coat),
-            ((5.5, 5.6), 1.4, 2, coat),
-        ]
-    for centre, width, height, fill in blobs:
-        axis.add_patch(Ellipse(centre, width, height, color=fill, zorder=3))
-    axis.set(xlim=(0, 10), ylim=(0, 8), aspect="equal")
-    axis.axis("off")
+        axis.plot([x, x], [1.5, 4.2], color=coat, linewidth=3)  # a leg
+    axis.plot([6.6, 7.8], [4.7, top_of_neck], color=coat, linewidth=6)
+    _blob(axis, (4.8, 4.6), 4.6, 2.2, coat)
+
+
+def _cow(axis: Any) -> None:
+    _body(axis, _COW_COAT, top_of_neck=5.3)
+    axis.plot([7.4, 7.8, 8.3], [6.4, 5.7, 6.4], color=_COW_COAT)  # horns
+    _blob(axis, (8.1, 5.3), 1.7, 1.2, _COW_COAT)  # head
+    _blob(axis, (4, 4.8), 1.1, 0.8, "white")  # patches
+    _blob(axis, (5.7, 4.3), 1, 0.7, "white")
+
+
+def _camel(axis: Any) -> None:
+    _body(axis, _CAMEL_COAT, top_of_neck=7)
+    _blob(axis, (8.3, 7.1), 1.5, 0.7, _CAMEL_COAT)  # head
+    _blob(axis, (3.9, 5.6), 1.4, 2, _CAMEL_COAT)  # humps
+    _blob(axis, (5.5, 5.6), 1.4, 2, _CAMEL_COAT)
 
 
 def cows_and_camels() -> Figure:
-    """Two animals on their usual ground, and then on each other's."""
+    """Two animals on their usual ground, then on each other's: Zeng et al.'s Figures 1 and 2."""
     scenes = [
         ("Training", "cow", "grass"),
         ("Training", "camel", "sand"),
         ("Test", "cow", "sand"),
         ("Test", "camel", "grass"),
     ]
-    figure, axes = panels(4, 4, 2.0)
+    figure, axes = panels(len(scenes), across=len(scenes), height=2.0)
     for axis, (part, animal, ground) in zip(axes, scenes, strict=True):
-        _animal(axis, animal, ground)
+        axis.add_patch(Rectangle((0, 0), 10, 3, edgecolor="#00000030", **_GROUNDS[ground]))
+        draw_animal = _cow if animal == "cow" else _camel
+        draw_animal(axis)
+        axis.set(xlim=(0, 10), ylim=(0, 8), aspect="equal")
+        axis.axis("off")
         axis.set_title(f"{part}:\n{animal} on {ground}", fontsize=10)
     return figure

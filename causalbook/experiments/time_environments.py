@@ -10,7 +10,9 @@ from causalbook.experiments._jobs.networks import on_stream
 from causalbook.experiments._jobs.searches import search
 from causalbook.runs import Runner, grid, method_cases
 
+# Oracle IRM's schedule, at the least width and the longest warm-up of Javed et al.'s Table 5.
 RECIPE = {"width": 50, "warm_up_steps": 1000, **table3.IRM_RECIPE}
+# Each penalty was set by trial, on colour.
 METHODS: dict[str, dict[str, Any]] = {
     "irm": {"estimator": "IRM", "penalty_weight": 1e3},
     "vrex": {"estimator": "VREx", "penalty_weight": 3e2},
@@ -28,17 +30,20 @@ def time_environments(
     device: str = "cpu",
     **chances: float,
 ) -> pd.DataFrame:
-    """A method has the same settings whatever its environments. Online PwB needs none."""
+    """Each method with environments from the latent, from time and at random, beside online PwB.
+
+    A method has the same settings whatever its environments, and PwB needs none. Columns:
+    ``method``, ``environments``, ``seed``, ``seen`` and ``unseen``.
+    """
     images = {"source": source, "latent": latent, **chances}
-    networks = [
-        (
-            {"method": name, **case},
-            images | RECIPE | settings | case | {"steps": steps, "device": device},
-        )
-        for name, settings in METHODS.items()
-        for case in grid(environments=["oracle", "time", "random"], seed=seeds)
-    ]
+    shared = images | RECIPE | {"steps": steps, "device": device}
+    networks = []
+    for method, own in METHODS.items():
+        for case in grid(environments=["oracle", "time", "random"], seed=seeds):
+            label = {"method": method, **case}
+            networks.append((label, shared | own | case))
     pwb = method_cases({"pwb": {}}, seeds, evaluator="blocks", rounds=rounds, **images)
-    searches, trained = runner.run_together((search, pwb), (on_stream, networks))
-    table = pd.concat([trained, table3.results(searches).assign(environments="none")])
-    return table[["method", "environments", "seed", "seen", "unseen"]].reset_index(drop=True)
+    trajectories, trained = runner.run_together((search, pwb), (on_stream, networks))
+    searched = table3.results(trajectories).assign(environments="none")
+    table = pd.concat([trained, searched], ignore_index=True)
+    return table[["method", "environments", "seed", "seen", "unseen"]]

@@ -39,11 +39,17 @@ _LABELS = {
     "gap": "Men's log income less women's",
 }
 ACCURACIES = ("seen", "unseen", "accuracy", "train", "test")
-CEILING = 75.0
+CEILING = 75.0  # the best accuracy without the cue, when a quarter of the labels are flipped
 
 
 def axis_label(column: str) -> str:
+    """What an axis that shows this column is called."""
     return _LABELS.get(column, column.replace("_", " ").capitalize())
+
+
+def set_title(axis: Any, title: Any) -> None:
+    """Title a panel, in type small enough for three panels across."""
+    axis.set_title(title, fontsize=10)
 
 
 def look_of(name: Any, number: int) -> dict[str, Any]:
@@ -52,18 +58,19 @@ def look_of(name: Any, number: int) -> dict[str, Any]:
 
 
 def mark_ceiling(draw_line: Any, ceiling: float) -> None:
+    """A dashed line at the ceiling. ``draw_line`` is a panel's ``axhline`` or ``axvline``."""
     draw_line(ceiling, color="black", linewidth=0.7, dashes=(6, 3), label=f"Ceiling, {ceiling:g}%")
 
 
 def legend(figure: Figure, axes: Sequence[Any], columns: int = 3) -> None:
-    entries = {
-        label: handle
-        for axis in axes
-        for handle, label in zip(*axis.get_legend_handles_labels(), strict=True)
-    }
+    """One legend above all the panels, with each label once."""
+    handle_of = {}
+    for axis in axes:
+        handles, labels = axis.get_legend_handles_labels()
+        handle_of.update(zip(labels, handles, strict=True))
     figure.legend(
-        entries.values(),
-        entries,
+        handle_of.values(),
+        handle_of.keys(),
         loc="outside upper center",
         ncols=columns,
         frameon=False,

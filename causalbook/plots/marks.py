@@ -11,9 +11,24 @@ from matplotlib.figure import Figure
 from causalbook._support.style import GREY, panels
 from causalbook.names import readable
 from causalbook.plots import labels
-from causalbook.plots.labels import CEILING, Tables, axis_label, legend
+from causalbook.plots.labels import CEILING, Tables, axis_label, legend, set_title
 
 _DATA = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST"}
+_FILLED = 0.8  # the share of a row's height that its marks or its band take up
+# Each form of a method, and how far below the middle of its row it is drawn.
+_FORMS = {"as printed": -0.25, "as released": 0.0, "working": 0.25}
+_LEFT_ALONE = 100  # the loss that the strategies are relative to
+
+
+def _rule_rows(axis: Any, count: int, ends: tuple[float, float]) -> None:
+    """A faint line under each of ``count`` rows, whose middles are at 0, 1, 2, ..."""
+    axis.hlines(np.arange(count) + 0.5, *ends, color=GREY, linewidth=0.3)
+
+
+def _name_rows(axis: Any, names: list[str], **text: Any) -> None:
+    """Label the rows, with the first at the top."""
+    axis.set_yticks(range(len(names)), names, **text)
+    axis.set_ylim(len(names) - 0.5, -0.5)
 
 
 def _marks(
@@ -25,25 +40,29 @@ def _marks(
     ceiling: float | None = None,
     ends: tuple[float, float] = (0, 100),
 ) -> Figure:
-    """A panel for each table, a row for each value of ``row``, and a mark for each ``by``."""
-    every = pd.concat(tables.values())
-    names, kinds = list(every[row].unique()), list(every[by].unique())
-    height = 1.6 + (0.22 + 0.045 * len(kinds)) * len(names)
-    figure, axes = panels(len(tables), height=height, sharey=True)
+    """A panel for each table, a row for each value of ``row``, and a mark for each ``by``.
+
+    A value of ``x`` that lies beyond the ``ends`` is drawn at the nearer one.
+    """
+    every_run = pd.concat(tables.values())
+    names = list(every_run[row].unique())
+    kinds = list(every_run[by].unique())
+    row_height = 0.22 + 0.045 * len(kinds)  # in inches, set by eye
+    figure, axes = panels(len(tables), height=1.6 + row_height * len(names), sharey=True)
     for axis, (title, table) in zip(axes, tables.items(), strict=True):
         for kind, runs in table.groupby(by, sort=False):
             number = kinds.index(kind)
-            place = runs[row].map(names.index) + 0.8 * ((number + 0.5) / len(kinds) - 0.5)
+            lane = (number + 0.5) / len(kinds) - 0.5  # each kind has its own, from −1/2 to 1/2
+            place = runs[row].map(names.index) + _FILLED * lane
             style = labels.look_of(kind, number) | {"linestyle": "", "alpha": 0.7, "clip_on": False}
             axis.plot(runs[x].clip(*ends), place, **style)
         if ceiling is not None:
             labels.mark_ceiling(axis.axvline, ceiling)
         axis.set(xlabel=label, xlim=ends)
-        axis.set_title(title, fontsize=10)
-        axis.hlines(np.arange(len(names)) + 0.5, *ends, color=GREY, linewidth=0.3)
+        set_title(axis, title)
+        _rule_rows(axis, len(names), ends)
         axis.grid(axis="x", alpha=0.3)
-    axes[0].set_yticks(range(len(names)), [*map(readable, names)])
-    axes[0].set_ylim(len(names) - 0.5, -0.5)
+    _name_rows(axes[0], [readable(name) for name in names])
     legend(figure, axes)
     return figure
 
@@ -56,65 +75,76 @@ def dots(
 ) -> Figure:
     """A panel for each table, and a row of accuracies for each group."""
     long = {title: table.melt(by, values) for title, table in tables.items()}
-    return _marks(long, by, "value", "variable", axis_label("accuracy"), ceiling)
+    label = axis_label("accuracy")
+    return _marks(long, row=by, x="value", by="variable", label=label, ceiling=ceiling)
+
+
+def _bands_and_forms(axis: Any, rows: pd.DataFrame) -> None:
+    """A band for each published figure, and a mark with its interval for each form of ours."""
+    published = rows[rows.form == "published"]
+    axis.barh(
+        published.place,
+        published.high - published.low,
+        height=_FILLED,
+        left=published.low,
+        color=GREY,
+        alpha=0.35,
+        label="Published, with the margin allowed",
+    )
+    for number, (form, offset) in enumerate(_FORMS.items()):
+        ours = rows[rows.form == form]
+        place = ours.place + offset
+        style = labels.look_of(form.capitalize(), number) | {"linestyle": "", "markersize": 4}
+        axis.plot(ours.value, place, **style)
+        axis.hlines(place, ours.low, ours.high, color=style["color"])
 
 
 def against_published(table: pd.DataFrame) -> Figure:
     """A row for each published pair of accuracies, with a band for it and a mark for each form."""
-    is_offline = table.quantity.isin(["train", "test"])
-    row = (
-        np.where(is_offline, "Zeng ", "Javed ") + table["where"] + ": " + table.name.str.strip(",")
-    )
-    table = table.assign(place=pd.factorize(row)[0], is_home=table.quantity.isin(["seen", "train"]))
-    figure, axes = panels(2, height=1.4 + 0.36 * row.nunique(), sharey=True)
-    for axis, is_home in zip(axes, (True, False), strict=True):
-        for number, form in enumerate(["published", "as printed", "as released", "working"]):
-            rows = table[(table.is_home == is_home) & (table.form == form)]
-            if number:
-                style = labels.look_of(form.capitalize(), number - 1) | {
-                    "linestyle": "",
-                    "markersize": 4,
-                }
-                place = rows.place + (number - 2) / 4
-                axis.plot(rows.value, place, **style)
-                axis.hlines(place, rows.low, rows.high, color=style["color"])
-            else:
-                band = {"color": GREY, "alpha": 0.35, "label": "Published, with the margin allowed"}
-                axis.barh(rows.place, rows.high - rows.low, 0.8, rows.low, **band)
+    paper = np.where(table.quantity.isin(["train", "test"]), "Zeng ", "Javed ")
+    places, names = pd.factorize(paper + table["where"] + ": " + table.name.str.strip(","))
+    table = table.assign(place=places)
+    is_home = table.quantity.isin(["seen", "train"])
+    sides = {"Where it learnt": table[is_home], "Colour reversed": table[~is_home]}
+    figure, axes = panels(len(sides), height=1.4 + 0.36 * len(names), sharey=True)
+    for axis, (title, rows) in zip(axes, sides.items(), strict=True):
+        _bands_and_forms(axis, rows)
         axis.set(xlim=(0, 100), xlabel=axis_label("accuracy"))
-        axis.set_title("Where it learnt" if is_home else "Colour reversed", fontsize=10)
-        axis.hlines(np.arange(row.nunique()) + 0.5, 0, 100, color=GREY, linewidth=0.3)
-    axes[0].set_yticks(range(row.nunique()), [fill(name, 30) for name in row.unique()], fontsize=8)
-    axes[0].set_ylim(row.nunique() - 0.5, -0.5)
-    legend(figure, axes, 4)
+        set_title(axis, title)
+        _rule_rows(axis, len(names), ends=(0, 100))
+    _name_rows(axes[0], [fill(name, width=30) for name in names], fontsize=8)
+    legend(figure, axes, columns=4)
     return figure
 
 
 def by_cue(table: pd.DataFrame, ceiling: float = CEILING) -> Figure:
     """A panel for each data set, and a row for each cue."""
     tables = {_DATA.get(data, data): rows for data, rows in table.groupby("data", sort=False)}
-    return _marks(tables, "cue", "unseen", "method", axis_label("unseen"), ceiling)
+    label = axis_label("unseen")
+    return _marks(tables, row="cue", x="unseen", by="method", label=label, ceiling=ceiling)
 
 
-def _real_tables(rows: pd.DataFrame, panel: str, *what: Any, **options: Any) -> Figure:
+def _real_tables(rows: pd.DataFrame, panel: str, **marks: Any) -> Figure:
+    """A panel for each value of the column ``panel``, and a row for each real table."""
     tables = {str(name).capitalize(): part for name, part in rows.groupby(panel, sort=False)}
-    figure = _marks(tables, "table", *what, **options)
+    figure = _marks(tables, row="table", **marks)
     figure.axes[0].set_ylabel("Table")
     return figure
 
 
 def by_table(table: pd.DataFrame) -> Figure:
     """A panel for each version of the real tables, and a mark for each detector."""
-    figure = _real_tables(table, "version", "percent", "detector", "False alarms (%)")
-    figure.axes[list(table.version.unique()).index("planted")].set_xlabel("Right column first (%)")
+    figure = _real_tables(table, "version", x="percent", by="detector", label="False alarms (%)")
+    planted_panel = list(table.version.unique()).index("planted")
+    figure.axes[planted_panel].set_xlabel("Right column first (%)")
     return figure
 
 
 def by_strategy(losses: pd.DataFrame, ends: tuple[float, float] = (85, 110)) -> Figure:
     """A panel for each model, and a mark for each strategy's loss."""
     long = losses.drop(columns="leave").melt(var_name="strategy", ignore_index=False).reset_index()
-    label = "Future loss (left alone: 100)"
-    figure = _real_tables(long, "model", "value", "strategy", label, ends=ends)
+    label = f"Future loss (left alone: {_LEFT_ALONE})"
+    figure = _real_tables(long, "model", x="value", by="strategy", label=label, ends=ends)
     for axis in figure.axes:
-        axis.axvline(100, color=GREY, linewidth=0.7)
+        axis.axvline(_LEFT_ALONE, color=GREY, linewidth=0.7)
     return figure
