@@ -64,7 +64,7 @@ def mark_ceiling(draw_line: Any, ceiling: float) -> None:
 
 def legend(figure: Figure, axes: Sequence[Any], columns: int = 3) -> None:
     """One legend above all the panels, with each label once."""
-    handle_of = {}
+    handle_of: dict[str, Any] = {}
     for axis in axes:
         handles, labels = axis.get_legend_handles_labels()
         handle_of.update(zip(labels, handles, strict=True))
