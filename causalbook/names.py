@@ -89,10 +89,16 @@ _METHODS = {
     "one_pace": ("One filter", 2),
     "full_trust": ("Filters without shrinkage", 3),
 }
-_SUFFIXES = {"_no_test_data": "without test data", "_control": "steady latent"}
-_SUFFIXES |= {
-    f"_no_{part}": f"no {part}" for part in ("groups", "prior", "objections", "balancing")
+# A variant's name is its method's, with one of these endings.
+_SUFFIXES = {
+    "_no_test_data": "without test data",
+    "_control": "steady latent",
+    "_no_groups": "no groups",
+    "_no_prior": "no prior",
+    "_no_objections": "no objections",
+    "_no_balancing": "no balancing",
 }
+# The columns, or levels of labels, that hold methods' names.
 _ROLES = ("method", "metric", "detector", "strategy")
 _HEADINGS = {
     "any": "false alarms (%)",
@@ -112,33 +118,47 @@ _HEADINGS = {
 
 def readable(name: Any) -> Any:
     """A method's name for a reader. Anything else is returned as it is."""
+    if not isinstance(name, str):
+        return name
     for suffix, words in _SUFFIXES.items():
-        if isinstance(name, str) and name.endswith(suffix):
-            return f"{readable(name.removesuffix(suffix))}, {words}"
-    return _METHODS[name][0] if name in _METHODS else name
+        if name.endswith(suffix):
+            method = readable(name.removesuffix(suffix))
+            return f"{method}, {words}"
+    if name not in _METHODS:
+        return name
+    title, _ = _METHODS[name]
+    return title
 
 
 def heading(column: Any) -> Any:
-    """A column's name for a reader."""
-    return _HEADINGS.get(column, column.replace("_", " ")) if isinstance(column, str) else column
+    """A column's name for a reader. A label that is not text is returned as it is."""
+    if not isinstance(column, str):
+        return column
+    return _HEADINGS.get(column, column.replace("_", " "))
 
 
 def look(name: Any, otherwise: int) -> int:
-    """The number of a method's colour, dash and marker."""
-    return _METHODS[name][1] if name in _METHODS else otherwise
+    """The number of a method's colour, dash and marker; ``otherwise`` for any other name."""
+    if name not in _METHODS:
+        return otherwise
+    _, number = _METHODS[name]
+    return number
 
 
 def for_readers(table: pd.DataFrame) -> pd.DataFrame:
     """The table with readable names, wherever a column or a level of its labels holds methods."""
-    table = table.assign(**{r: table[r].map(readable) for r in _ROLES if r in list(table.columns)})
-    for axis, labels in enumerate(table.axes):
-        for level in set(_ROLES) & set(labels.names):
-            table = table.rename(readable, axis=axis, level=level)
+    table = table.copy()
+    for role in _ROLES:
+        if role in list(table.columns):  # as a list, so that the top of two levels does not match
+            table[role] = table[role].map(readable)
+        if role in table.index.names:
+            table = table.rename(index=readable, level=role)
+        if role in table.columns.names:
+            table = table.rename(columns=readable, level=role)
     return table
 
 
 def code_names() -> pd.DataFrame:
     """The key from a results file's names to the book's."""
-    return pd.DataFrame(
-        [(code, name) for code, (name, _) in _METHODS.items()], columns=["in files", "in the book"]
-    )
+    pairs = [(code, title) for code, (title, _) in _METHODS.items()]
+    return pd.DataFrame(pairs, columns=["in files", "in the book"])

@@ -12,63 +12,105 @@ from causalbook.worlds.real_tasks import ATTRIBUTES
 from causalbook.worlds.streams import STREAMS
 
 PROFILES = ("quick", "paper")
+# A check takes a parameter's name and value. It returns the value in its one form, or raises.
 Check = Callable[[str, Any], Any]
+
+# These limits are round figures far beyond any real use. They catch a slip of the keyboard.
+_MOST_OF_ANYTHING = 10**9
+_MOST_SEEDS = 10_000
+_MOST_WORKERS = 1024
+_MOST_CHANCES = 100
+# Other limits follow from what a chapter can do.
+_FEWEST_STEPS = 1000  # a round figure; a shorter stream shows nothing
+_ROW_COUNTS = (500, 8000)  # for real_features: a round floor, and the most that its record has
 
 
 def _text(name: str, value: Any) -> str:
-    # papermill turns a column called 2024 into a number.
+    """A name or a path. papermill turns a column called 2024 into a number, so that passes too."""
     if not isinstance(value, str | int | os.PathLike) or value == "":
         raise ValueError(f"{name} must be text, not {value!r}. papermill's -r keeps text as typed.")
     return str(value)
 
 
-def _count(name: str, value: Any, low: int = 1, high: int = 10**9) -> int:
-    value = int(value) if isinstance(value, float) and value.is_integer() else value  # 1e6
+def _count(name: str, value: Any, low: int = 1, high: int = _MOST_OF_ANYTHING) -> int:
+    """A whole number from ``low`` to ``high``, which may be written as a float such as 1e6."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
     return check_count(name, value, low, high)
 
 
-def _chances(name: str, value: Any, fewest: int = 1) -> list[float]:
-    if isinstance(value, str):  # -p passes a list as text
+def _chance(name: str, value: Any, strict: bool = False) -> float:
+    """A number from 0 to 1; ``strict`` excludes both ends."""
+    return check_number(name, value, low=0, high=1, strict=strict)
+
+
+def _as_list(value: Any) -> list[Any]:
+    """The items of a list, or of one that ``-p`` passed as text; or a single value in a list."""
+    if isinstance(value, str):
+        return value.strip("[]() ").replace(",", " ").split()
+    if isinstance(value, list | tuple):
+        return list(value)
+    return [value]
+
+
+def _chances(name: str, value: Any) -> list[float]:
+    """Two or more chances, for a quantity that varies. A single one holds it constant."""
+    chances = _as_list(value)
+    if isinstance(value, str):
         try:
-            value = [float(part) for part in value.strip("[]() ").replace(",", " ").split()]
+            chances = [float(word) for word in chances]
         except ValueError:
             raise ValueError(f"{name} must be numbers such as '0.8, 0.9', not {value!r}.") from None
-    values = list(value) if isinstance(value, list | tuple) else [value]
-    values = values * fewest if len(values) == 1 else values  # one value holds it constant
-    check_count(f"the number of values of {name}", len(values), fewest, 100)
-    return [_chance(name, each) for each in values]
+    if len(chances) == 1:
+        chances = [chances[0], chances[0]]
+    check_count(f"the number of values of {name}", len(chances), 2, _MOST_CHANCES)
+    return [_chance(name, each) for each in chances]
 
 
-def _sizes(name: str, value: Any) -> list[int]:
-    listed = value.strip("[]() ").replace(",", " ").split() if isinstance(value, str) else value
-    listed = listed if isinstance(listed, list | tuple) else [listed]
-    whole = (int(each) if str(each).isdigit() else each for each in listed or [None])
-    return sorted({_count(name, each, 500, 8000) for each in whole})
+def _row_counts(name: str, value: Any) -> list[int]:
+    """One or more numbers of rows, in rising order and without repeats."""
+    counts = set()
+    for each in _as_list(value) or [None]:  # an empty list is refused as None is
+        number = int(each) if str(each).isdigit() else each
+        counts.add(_count(name, number, *_ROW_COUNTS))
+    return sorted(counts)
 
 
 def _names(name: str, value: Any) -> bool | list[str]:
-    value = value.replace(",", " ").split() if isinstance(value, str) else value
-    if not isinstance(value, bool | list | tuple):
-        raise ValueError(f"{name} must be True, False or names, not {value!r}.")
-    return value if isinstance(value, bool) else list(value)
+    """A list of names, which may come as text; or True for all, or False for none."""
+    if isinstance(value, bool):
+        return value
+    if isinstance(value, str):
+        return value.replace(",", " ").split()
+    if isinstance(value, list | tuple):
+        return list(value)
+    raise ValueError(f"{name} must be True, False or names, not {value!r}.")
 
 
 def _some_of(name: str, value: Any, choices: Collection[str]) -> list[str]:
-    listed = list(choices) if value is True else _names(name, value)
-    if not listed or listed is True:
+    """One or more of the ``choices``, in any case and without repeats; True stands for all."""
+    asked = _names(name, value)
+    if asked is True:
+        return list(choices)
+    if not asked:
         raise ValueError(f"{name} must be some of {', '.join(choices)}, not {value!r}.")
-    spelt = {choice.lower(): choice for choice in choices}
-    return [
-        *dict.fromkeys(check_choice(name, spelt.get(str(n).lower(), n), choices) for n in listed)
-    ]
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    chosen = []
+    for each in asked:
+        choice = check_choice(name, by_lower_case.get(str(each).lower(), each), choices)
+        if choice not in chosen:
+            chosen.append(choice)
+    return chosen
 
 
 def _workers(name: str, value: Any) -> int:
-    return -1 if value == -1 else _count(name, value, high=1024)
+    """A number of processes, or −1 for one on each core."""
+    return -1 if value == -1 else _count(name, value, high=_MOST_WORKERS)
 
 
-_chance = partial(check_number, high=1)
-_seeds = partial(_count, high=10_000)
+_seeds = partial(_count, high=_MOST_SEEDS)
+# Each parameter's check. A limit with no reason beside it is a round figure, which keeps a run from
+# being too small to show anything, or too large for a laptop's memory.
 _CHECKS: dict[str, Check] = {
     "profile": partial(check_choice, choices=PROFILES),
     **dict.fromkeys(["out_dir", "scheduler", "device", "bandit_dir", "path"], _text),
@@ -78,23 +120,23 @@ _CHECKS: dict[str, Check] = {
     **dict.fromkeys(["n_seeds", "printed_seeds", "released_seeds", "study_seeds"], _seeds),
     **dict.fromkeys(["search_seeds", "oracle_seeds", "network_seeds"], _seeds),
     **dict.fromkeys(["rounds", "proposals", "study_rounds", "runs"], _count),
-    **dict.fromkeys(["steps", "grid_steps", "most_rows"], partial(_count, low=1000)),
-    **dict.fromkeys(["latent", "train_e"], partial(_chances, fewest=2)),
+    **dict.fromkeys(["steps", "grid_steps", "most_rows"], partial(_count, low=_FEWEST_STEPS)),
+    **dict.fromkeys(["latent", "train_e"], _chances),
     **dict.fromkeys(["switch", "noise", "test_e", "change"], _chance),
     **dict.fromkeys(["alpha", "beta"], partial(_chance, strict=True)),
     **dict.fromkeys(["fashion", "retune"], partial(check_choice, choices=(True, False))),
     "stride": partial(_count, high=10),
     "features": partial(_count, high=5000),
     "perturbations": partial(_count, low=4),
-    "irm_settings": partial(_count, high=216),
-    "pwb_settings": partial(_count, high=9),
+    "irm_settings": partial(_count, high=216),  # the size of its grid
+    "pwb_settings": partial(_count, high=9),  # the size of its grid
     "impressions": partial(_count, low=1000, high=10**7),
     "penalty_weight": partial(check_number, high=1e9),
     "resamples": partial(_count, low=10),
-    "origins": partial(_count, high=5),
+    "origins": partial(_count, high=5),  # a backtest has five
     "longest": partial(_count, low=8000, high=10**7),
     "rows": partial(_count, low=20_000, high=10**7),
-    "row_counts": _sizes,
+    "row_counts": _row_counts,
     "studies": _names,
     "cues": partial(_some_of, choices=CUES),
     "table_names": partial(_some_of, choices=TABLES),
@@ -104,13 +146,16 @@ _CHECKS: dict[str, Check] = {
 
 
 def _both(value: Any) -> tuple[Any, Any]:
+    """The same value in the quick and the paper profile."""
     return value, value
 
 
 def _seeded(quick: int, paper: int) -> dict[str, tuple[Any, Any]]:
+    """The parameters of a chapter that runs jobs, on this many seeds in each profile."""
     return {**_JOBS, "n_seeds": (quick, paper)}
 
 
+# Groups of parameters that chapters share. The latents, chances and decays are Javed et al.'s.
 _JOBS = {"seed": _both(0), "n_jobs": _both(-1), "scheduler": _both(None)}
 _CHANCES = {"switch": _both(1e-4), "noise": _both(0.25)}
 _ONE_HOT = {"steps": _both(1_000_000), "latent": _both([0.8, 0.9]), **_CHANCES}
@@ -148,7 +193,8 @@ _MOST_STEPS["benchmark"] = 20_000_000
 _IMAGES = {"latent": _both([0.76, 0.99]), **_CHANCES}
 _DEVICE = {"device": _both("cpu")}
 _ONLINE_ROUNDS = {"rounds": (16, 120)}
-# Each parameter's (quick, paper) values. The scorecard comes last, as it reads the others' record.
+# Each parameter's (quick, paper) values. The quick ones were cut until the book built in minutes.
+# The scorecard comes last, as it reads the others' record.
 CHAPTERS: dict[str, dict[str, tuple[Any, Any]]] = {
     "introduction": {"seed": _both(0)},
     "benchmark": {"seed": _both(0), **_ONE_HOT, "steps": _both(100_000)},
@@ -254,23 +300,33 @@ def is_text(name: str) -> bool:
     return _CHECKS[name] is _text
 
 
+def _studies_to_run(chapter: str, checked: dict[str, Any], by_default: list[str]) -> list[str]:
+    """The side studies that were named; else all, if the profile or a parameter asks for any."""
+    if "studies" in checked:
+        asked = checked["studies"]
+    else:
+        has_study_parameter = not STUDY_PARAMETERS.isdisjoint(checked)
+        asked = has_study_parameter or bool(by_default)
+    if asked is True:
+        return list(STUDIES[chapter])
+    if asked is False:
+        return []
+    return [check_choice("studies", study, STUDIES[chapter]) for study in asked]
+
+
 def resolve(chapter: str, given: dict[str, Any]) -> dict[str, Any]:
     """Check the values that were given, and fill the rest from their ``profile``."""
-    checked = {
-        name: _CHECKS[name](name, value) for name, value in given.items() if value is not None
-    }
-    scale = PROFILES.index(checked["profile"])
-    defaults = {name: values[scale] for name, values in CHAPTERS[chapter].items()}
+    checked = {}
+    for name, value in given.items():
+        if value is not None:
+            check = _CHECKS[name]
+            checked[name] = check(name, value)
+
+    place = PROFILES.index(checked["profile"])  # in each (quick, paper) pair
+    defaults = {name: pair[place] for name, pair in CHAPTERS[chapter].items()}
     if chapter in STUDIES:
-        asked = checked.get(
-            "studies", bool(checked.keys() & STUDY_PARAMETERS or defaults["studies"])
-        )
-        if isinstance(asked, bool):
-            asked = STUDIES[chapter] if asked else []
-        checked["studies"] = [
-            check_choice("studies", each, tuple(STUDIES[chapter])) for each in asked
-        ]
+        checked["studies"] = _studies_to_run(chapter, checked, defaults["studies"])
     if chapter in _MOST_STEPS and "steps" in checked:
         name = f"steps, all of which {chapter} holds in memory,"
-        check_count(name, checked["steps"], 1000, _MOST_STEPS[chapter])
+        check_count(name, checked["steps"], _FEWEST_STEPS, _MOST_STEPS[chapter])
     return {"out_dir": f"outputs/{chapter}"} | defaults | checked

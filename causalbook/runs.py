@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from causalbook._support import cache, workers
 from causalbook._support.cache import Job, Result
+from causalbook._support.progress import progress
 
 Case = tuple[Mapping[str, Any], Mapping[str, Any]]  # a label for its rows, and the job's settings
 Methods = Mapping[str, Mapping[str, Any]]  # each one's name, and its settings
@@ -31,27 +31,70 @@ def method_cases(
     methods: Methods, seeds: Sequence[int], label: Any = (), **shared: Any
 ) -> list[Case]:
     """A labelled case for each method and seed; a method's own settings override ``shared``."""
-    return [
-        (dict(label, method=name, seed=seed), {"seed": seed, **shared, **settings})
-        for name, settings in methods.items()
-        for seed in seeds
-    ]
+    cases: list[Case] = []
+    for name, own_settings in methods.items():
+        for seed in seeds:
+            case_label = dict(label, method=name, seed=seed)
+            settings = {"seed": seed, **shared, **own_settings}
+            cases.append((case_label, settings))
+    return cases
 
 
 def _cell(value: Any) -> Any:
     """A setting as one cell of a table. A list becomes a tuple, so that rows can be grouped."""
-    value = value.tolist() if isinstance(value, np.ndarray) else value
-    return tuple(map(_cell, value)) if isinstance(value, list | tuple) else value
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return tuple(_cell(each) for each in value)
+    return value
 
 
 def _stack(labels: list[Mapping[str, Any]], frames: list[pd.DataFrame]) -> pd.DataFrame:
-    labelled = [
-        frame.assign(**{name: [_cell(value)] * len(frame) for name, value in label.items()})
-        for label, frame in zip(labels, frames, strict=True)
-    ]
+    """The frames one below another, with each one's label in the first columns of its rows."""
+    labelled = []
+    for label, frame in zip(labels, frames, strict=True):
+        # Repeated for each row, or pandas would spread a tuple's items over the rows.
+        columns = {name: [_cell(value)] * len(frame) for name, value in label.items()}
+        labelled.append(frame.assign(**columns))
     table = pd.concat(labelled, ignore_index=True)
-    first = list(dict.fromkeys(name for label in labels for name in label))
-    return table[[*first, *table.columns.drop(first)]]
+    label_columns = list(dict.fromkeys(name for label in labels for name in label))
+    result_columns = table.columns.drop(label_columns)
+    return table[[*label_columns, *result_columns]]
+
+
+class _Workload:
+    """The cases of one run: the results that are at hand, and the calls that are still to make.
+
+    Both are held under a *key*, which is the case's entry in the cache. So equal cases run once.
+    """
+
+    def __init__(self) -> None:
+        self.results: dict[Hashable, Result] = {}
+        self.calls: dict[Hashable, workers.Call] = {}
+        self._code = cache.saved_code()
+
+    def add(self, call: workers.Call) -> Hashable:
+        """Take a call's result from the cache, or else queue the call. Returns its key."""
+        entry = cache.entry_for(call.job, call.settings, self._code)
+        if entry is None:
+            key = object()  # it cannot be cached, nor be known to equal any other
+            self.calls[key] = call
+            return key
+        stored = cache.read(entry)
+        if stored is None:
+            self.calls[entry] = call
+        else:
+            self.results[entry] = stored
+        return entry
+
+    def finish(self, key: Hashable, result: Result) -> None:
+        """Take the result of a queued call, and cache it."""
+        self.results[key] = result
+        call = self.calls[key]
+        # If a file changed while the job ran, the entry differs, and the result fits neither.
+        entry = cache.entry_for(call.job, call.settings, self._code)
+        if entry is not None and entry == key:
+            cache.write(entry, result)
 
 
 @dataclass
@@ -74,48 +117,48 @@ class Runner:
     def run_methods(
         self, job: Job, methods: Methods, seeds: Sequence[int], **shared: Any
     ) -> pd.DataFrame:
-        """The same for each method and seed; a method's own settings override ``shared``."""
+        """Run ``job`` for each method and seed; a method's own settings override ``shared``."""
         return self.run_labelled(job, method_cases(methods, seeds, **shared))
 
     def run_labelled(self, job: Job, cases: Iterable[Case]) -> pd.DataFrame:
-        """The same for (label, settings) pairs, whose labels need not be settings."""
+        """Run ``job`` for (label, settings) pairs, whose labels need not be settings."""
         return self.run_together((job, cases))[0]
 
     def run_together(self, *batches: Batch) -> list[pd.DataFrame]:
         """A table for each (job, cases) pair. All share the workers; put the slowest first."""
-        code = cache.saved_code()
-        calls: dict[Hashable, workers.Call] = {}
-        results: dict[Hashable, Result] = {}
-        tables = []
+        workload = _Workload()
+        labels_and_keys = []
         for job, cases in batches:
-            labels, keys, digest = [], [], getattr(cache.code_of(job, True), "digest", None)
+            digest = cache.code_digest(job, as_saved=True)
+            labels = []
+            keys = []
             for label, settings in cases:
-                entry = cache.entry_for(job, settings, code)
-                key = entry or object()  # equal cases share an entry, and so run once
-                if entry and (stored := cache.read(entry)):
-                    results[key] = stored
-                else:
-                    calls[key] = workers.Call(job, settings, digest)
                 labels.append(label)
-                keys.append(key)
+                keys.append(workload.add(workers.Call(job, settings, digest)))
             if not keys:
                 raise ValueError("There are no settings to run; pass [{}] for a single call.")
-            tables.append((labels, keys))
-        if calls:
-            keys, work = list(calls), list(calls.values())
-            finished = (
-                workers.on_cluster(work, self.scheduler)
-                if self.scheduler
-                else workers.on_processes(work, self.n_jobs)
-            )
-            for index, result in tqdm(finished, work[0].name, len(work), leave=False):
-                results[keys[index]] = result
-                # A file that changed while its job ran gives another entry.
-                entry = cache.entry_for(work[index].job, work[index].settings, code)
-                if entry and entry == keys[index]:
-                    cache.write(entry, result)
-        self.job_seconds += sum(result.seconds for result in results.values())
-        return [_stack(labels, [results[key].frame for key in keys]) for labels, keys in tables]
+            labels_and_keys.append((labels, keys))
+
+        if workload.calls:
+            self._compute(workload)
+        self.job_seconds += sum(result.seconds for result in workload.results.values())
+
+        tables = []
+        for labels, keys in labels_and_keys:
+            frames = [workload.results[key].frame for key in keys]
+            tables.append(_stack(labels, frames))
+        return tables
+
+    def _compute(self, workload: _Workload) -> None:
+        """Make the queued calls. Each result is cached as it arrives, so a killed run resumes."""
+        keys = list(workload.calls)
+        calls = list(workload.calls.values())
+        if self.scheduler:
+            finished = workers.on_cluster(calls, self.scheduler)
+        else:
+            finished = workers.on_processes(calls, self.n_jobs)
+        for index, result in progress(finished, calls[0].name, total=len(calls)):
+            workload.finish(keys[index], result)
 
     def check_connection(self) -> None:
         """Fail now, and not after the first cache miss, if the scheduler cannot be used."""

@@ -21,7 +21,7 @@ jobs:
     steps:
       - uses: actions/checkout@v6
       - uses: mamba-org/setup-micromamba@v3
-      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends r-cran-strucchange
+      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends r-cran-strucchange texlive-latex-recommended
       - name: Test
         if: github.event_name != 'workflow_dispatch'
         run: make test

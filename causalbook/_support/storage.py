@@ -12,6 +12,7 @@ from platformdirs import user_cache_path
 
 
 def _folder(variable: str) -> Path:
+    """The folder that an environment variable names, or the user's cache directory."""
     try:
         folder = Path(os.environ.get(variable) or user_cache_path("causalbook"))
         return folder.expanduser().absolute()
@@ -36,6 +37,22 @@ def check_writable(folder: Path) -> None:
         probe.write(b"?")
 
 
+def _stage(content: bytes, staged: Path, target: Path) -> None:
+    """Write the file that is to replace ``target``, with the permissions that ``target`` has."""
+    if target.is_dir():
+        raise IsADirectoryError(errno.EISDIR, "A folder is in the way", str(target))
+    staged.write_bytes(content)
+    if target.exists():
+        shutil.copymode(target, staged)
+
+
+def _move(source: Path, target: Path, undo: contextlib.ExitStack) -> None:
+    """Rename a file, and add the way back to ``undo``."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    source.replace(target)
+    undo.callback(target.replace, source)
+
+
 def write_together(
     folder: Path,
     files: Mapping[str, bytes],
@@ -49,26 +66,21 @@ def write_together(
     """
     folder.mkdir(parents=True, exist_ok=True)
     with (
-        tempfile.TemporaryDirectory(".partial", ".", folder) as staging,
+        # Inside the folder, since a rename cannot cross from one disk to another.
+        tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=folder) as temporary,
         contextlib.ExitStack() as undo,
     ):
-
-        def move(source: Path, target: Path) -> None:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            source.replace(target)
-            undo.callback(target.replace, source)
-
+        staging = Path(temporary)  # what is left here at the end is deleted with it
         for number, (name, content) in enumerate(files.items()):
-            if (folder / name).is_dir():
-                raise IsADirectoryError(errno.EISDIR, "A folder is in the way", str(folder / name))
-            Path(staging, f"new{number}").write_bytes(content)
-            if (folder / name).exists():
-                shutil.copymode(folder / name, Path(staging, f"new{number}"))
+            _stage(content, staging / f"new{number}", folder / name)
+
         for name, new_name in renamed.items():
-            move(folder / name, folder / new_name)
-        for number, name in enumerate([*files, *stale]):
+            _move(folder / name, folder / new_name, undo)
+        for number, name in enumerate(files):
             if (folder / name).is_file():
-                move(folder / name, Path(staging, f"old{number}"))
-            if number < len(files):
-                move(Path(staging, f"new{number}"), folder / name)
-        undo.pop_all()
+                _move(folder / name, staging / f"old{number}", undo)
+            _move(staging / f"new{number}", folder / name, undo)
+        for number, name in enumerate(stale):
+            if (folder / name).is_file():
+                _move(folder / name, staging / f"stale{number}", undo)
+        undo.pop_all()  # all went well, so nothing is undone

@@ -2,7 +2,8 @@
 
 import re
 
-_JAVED, _ZENG = "Javed, White and Bengio (2020)", "Zeng et al. (2019)"
+_JAVED = "Javed, White and Bengio (2020)"
+_ZENG = "Zeng et al. (2019)"
 _BANDS = "Lines are means, and bands span the seeds."
 _CAPTIONS = {
     "figure1": "A photograph is turned into variables, the spurious one is dropped, and the rest "
@@ -85,4 +86,7 @@ _CAPTIONS = {
 
 def caption(figure: str) -> str:
     """The caption of a figure, or of its numbered or recorded twin; empty if it has none."""
-    return _CAPTIONS.get(figure) or _CAPTIONS.get(re.sub(r"_(\d|recorded)$", "", figure), "")
+    if figure in _CAPTIONS:
+        return _CAPTIONS[figure]
+    twin = re.sub(r"_(\d|recorded)$", "", figure)
+    return _CAPTIONS.get(twin, "")

@@ -4,10 +4,10 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Mapping
-from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from causalbook._stored import outputs as earlier_formats
 from causalbook._support.storage import check_writable, write_together
 
 # What each chapter may write beside its side studies' tables, so that a file in the way is found
@@ -41,80 +41,110 @@ _WRITES = {
 }
 
 
+def _possible_files(chapter: str, studies: Iterable[str]) -> set[str]:
+    """The names of all the figures and tables that a chapter may write."""
+    names = {f"{study}.csv" for study in studies}
+    for name in _WRITES.get(chapter, "").split():
+        if "." in name:
+            names.add(name)
+        else:
+            names |= {f"{name}.png", f"{name}.pdf", f"{name}.csv"}
+    as_latex = {name.replace(".csv", ".tex") for name in names}
+    return names | as_latex
+
+
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
 def _sealed(summary: Mapping[str, Any]) -> bytes:
-    """The summary as JSON, with a checksum of its own."""
+    """The summary as JSON, with a checksum of the rest of itself, which an edit would not match."""
     rest = {name: value for name, value in summary.items() if name != "checksum"}
-    return json.dumps(rest | {"checksum": _digest(json.dumps(rest).encode())}, indent=2).encode()
+    checksum = _digest(json.dumps(rest).encode())
+    return json.dumps(rest | {"checksum": checksum}, indent=2).encode()
+
+
+class _LastRun(NamedTuple):
+    """The names of the files that the chapter's last run left in the folder."""
+
+    unedited: set[str]  # as it wrote them, so they may be replaced
+    unverifiable: set[str]  # with no checksum to tell, so they are moved aside
 
 
 class Folder:
-    """``out_dir``, or an error now if the chapter could not save its outputs there later."""
+    """``out_dir``, or an error now if the chapter could not save its outputs there later.
+
+    Each run leaves a *summary* there: a JSON file of its settings and of its files' checksums.
+    """
 
     def __init__(self, out_dir: str, chapter: str, studies: Iterable[str]) -> None:
-        self.path, self.chapter = Path(out_dir).expanduser().absolute(), chapter
+        self.path = Path(out_dir).expanduser().absolute()
+        self.chapter = chapter
         self.summary_name = f"{chapter}_settings.json"
-        self.expected = {self.summary_name, *(f"{study}.csv" for study in studies)}
-        for name in _WRITES.get(chapter, "").split():
-            self.expected |= (
-                {name} if "." in name else {f"{name}.{end}" for end in ("png", "pdf", "csv")}
-            )
-        self.expected |= {name.replace(".csv", ".tex") for name in self.expected}
+        self.expected = {self.summary_name, *_possible_files(chapter, studies)}
         try:
             check_writable(self.path)
         except OSError as error:
-            raise type(error)(
-                f"out_dir {self.path} cannot be written: {error.strerror}."
-            ) from error
-        self._make_way_for(self.expected)
+            message = f"out_dir {self.path} cannot be written: {error.strerror}."
+            raise type(error)(message) from error
+        self._check_nothing_is_lost(self.expected, self._last_run())
 
     def _holds(self, name: str) -> bool:
-        """Is this a plain file, inside the folder?"""
-        is_inside = not Path(name).anchor and ".." not in Path(name).parts
-        return is_inside and (self.path / name).is_file() and not (self.path / name).is_symlink()
+        """Whether this is a plain file inside the folder. An edited summary could name any path."""
+        if Path(name).anchor or ".." in Path(name).parts:
+            return False
+        path = self.path / name
+        return path.is_file() and not path.is_symlink()
 
-    def _last_run(self) -> tuple[set[str], set[str]]:
-        """Its files that are as it wrote them, and those of which that cannot be known."""
+    def _last_run(self) -> _LastRun:
+        """The last run's files; none, if its summary is absent or is not one of ours."""
         try:
-            content = (self.path / self.summary_name).read_bytes()
-            summary = json.loads(content)
-            # Formats 1 and 2 have no checksums, and format 1 lists only its tables.
-            listed = summary.get(
-                "files", [*self.expected, *(f"{t}.csv" for t in summary["tables"])]
-            )
-            files = {name for name in listed if self._holds(name)}
-            if "sha256" not in summary:
-                return set(), {*files, self.summary_name}
-            digests = summary["sha256"]
-            own = {n for n in files if _digest((self.path / n).read_bytes()) == digests.get(n)}
-            return own | ({self.summary_name} if content == _sealed(summary) else set()), set()
-        except (OSError, ValueError, LookupError, AttributeError, TypeError):  # absent, or not ours
-            return set(), set()
+            return self._files_in_summary((self.path / self.summary_name).read_bytes())
+        except (OSError, ValueError, LookupError, AttributeError, TypeError):
+            return _LastRun(unedited=set(), unverifiable=set())
 
-    def _make_way_for(self, names: Iterable[str]) -> tuple[set[str], set[str]]:
-        own, unknown = self._last_run()
-        if in_the_way := [
-            n for n in sorted({*names} - own - unknown) if os.path.lexists(self.path / n)
-        ]:
+    def _files_in_summary(self, content: bytes) -> _LastRun:
+        """Sort the files that a summary lists, and the summary itself, by their checksums."""
+        summary = json.loads(content)
+        if earlier_formats.lacks_checksums(summary):
+            listed = earlier_formats.listed_files(summary, self.expected)
+            present = set(filter(self._holds, listed))
+            return _LastRun(unedited=set(), unverifiable=present | {self.summary_name})
+
+        unedited = set()
+        for name in filter(self._holds, summary["files"]):
+            if _digest((self.path / name).read_bytes()) == summary["sha256"].get(name):
+                unedited.add(name)
+        if content == _sealed(summary):
+            unedited.add(self.summary_name)
+        return _LastRun(unedited, unverifiable=set())
+
+    def _check_nothing_is_lost(self, names: Iterable[str], last_run: _LastRun) -> None:
+        """Raise ``FileExistsError`` if writing these files would replace the user's own work."""
+        not_ours = set(names) - last_run.unedited - last_run.unverifiable
+        in_the_way = [name for name in sorted(not_ours) if os.path.lexists(self.path / name)]
+        if in_the_way:
             raise FileExistsError(
                 f"{self.chapter} would replace {', '.join(in_the_way)} in {self.path}, which it "
                 "did not write, or which has been edited. Move that away, or name another out_dir."
             )
-        return own, unknown
+
+    def _unused_subfolder(self) -> str:
+        """The first of the names ``<chapter>_earlier_1``, ``_2`` and so on that is free."""
+        number = 1
+        while os.path.lexists(self.path / f"{self.chapter}_earlier_{number}"):
+            number += 1
+        return f"{self.chapter}_earlier_{number}"
 
     def replace(self, summary: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
         """Write ``files`` and a summary that lists them, in place of the last run's."""
         digests = {name: _digest(files[name]) for name in sorted(files)}
-        files = {
-            **files,
-            self.summary_name: _sealed({**summary, "files": [*digests], "sha256": digests}),
-        }
-        own, unknown = self._make_way_for(files)
-        places = (f"{self.chapter}_earlier_{number}" for number in count(1))
-        aside = next(place for place in places if not os.path.lexists(self.path / place))
-        write_together(
-            self.path, files, own - {*files}, {name: f"{aside}/{name}" for name in unknown}
-        )
+        summary = {**summary, "files": list(digests), "sha256": digests}
+        files = {**files, self.summary_name: _sealed(summary)}
+
+        last_run = self._last_run()  # again, as the folder may have changed during this run
+        self._check_nothing_is_lost(files, last_run)
+        stale = last_run.unedited - set(files)
+        aside = self._unused_subfolder()
+        renamed = {name: f"{aside}/{name}" for name in last_run.unverifiable}
+        write_together(self.path, files, stale, renamed)

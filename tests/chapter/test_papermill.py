@@ -84,6 +84,21 @@ chapter.runner.run(job, [{"seed": 0}, {"seed": 1}])
 """
 
 
+SLOW = """
+import pandas as pd
+from causalbook._support import progress
+progress._FIRST_LINE_SECONDS = 0
+chapter.runner.run(lambda seed: pd.DataFrame({"x": [seed]}), [{"seed": 0}, {"seed": 1}])
+"""
+
+
+def test_log_output_shows_a_jobs_progress_in_plain_lines(tmp_path, monkeypatch):
+    monkeypatch.delenv("TQDM_DISABLE", raising=False)
+    process = start(tmp_path, frame_only(tmp_path, SLOW), "-p", "n_jobs", "1", "--log-output")
+    log = process.communicate()[1]
+    assert "1 of 2 done" in log and "%|" not in log
+
+
 def test_killing_papermill_stops_the_workers(tmp_path):
     process = start(tmp_path, frame_only(tmp_path, ENDLESS), "-p", "n_jobs", "2")
     wait_until(lambda: len(list(tmp_path.glob("*.pid"))) == 2)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from causalbook import results
-from causalbook.chapter import record
+from causalbook.chapter import Chapter, record
 
 ROOT = Path(__file__).parents[2]
 
@@ -61,3 +61,18 @@ def test_the_readme_quotes_the_record():
             if environments:
                 own = own[own.environments == environments]
             assert "{:.1f} / {:.1f}".format(*own[values].mean()) in line
+
+
+def test_a_study_that_is_left_out_keeps_its_table_and_its_provenance(tmp_path, monkeypatch):
+    for module in (record, results):
+        monkeypatch.setattr(module, "RECORD_DIR", tmp_path / "recorded")
+    for commit, tables in {"first": ["table1", "truncation"], "second": ["table1"]}.items():
+        chapter = Chapter("feature_selection", {"out_dir": tmp_path / "out"})
+        for table in tables:
+            chapter.save(table, pd.DataFrame({"made_by": [commit]}))
+        chapter.finish()
+        record._copy_to_record("feature_selection", tmp_path / "out", commit)
+    made = results.provenance().explode("tables").set_index("tables")
+    assert made.commit.to_dict() == {"table1": "second", "truncation": "first"}
+    assert results.recorded("table1").to_dict("list") == {"made_by": ["second"]}
+    assert results.recorded("truncation").to_dict("list") == {"made_by": ["first"]}

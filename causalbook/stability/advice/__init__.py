@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
 from causalbook._support.checks import check_count
 from causalbook._support.intervals import half_interval
+from causalbook._support.progress import progress
 from causalbook._support.thinning import evenly_spaced
 from causalbook.stability.advice.backtest import ORIGINS, History, boosted_trees
 from causalbook.stability.advice.plans import IN_WORDS, plans
@@ -52,7 +52,7 @@ class Advice(NamedTuple):
 def _stretch_losses(table: Table, history: History, alpha: float) -> tuple[pd.DataFrame, dict]:
     """Each strategy's mean loss in each stretch of the future; and why any could not be fitted."""
     losses, refusals, scored_to = [], {}, 0
-    for origin in tqdm(ORIGINS, "Backtesting", leave=False):
+    for origin in progress(ORIGINS, "Backtesting"):
         cuts = history.stretch(origin, origin + 0.1, _STRETCHES)
         if cuts[0] < scored_to:  # with few dates, two origins can fall on one
             continue
