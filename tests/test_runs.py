@@ -43,7 +43,7 @@ class Project:
         self.folder = folder
         self.env = os.environ | {
             "CAUSALBOOK_CACHE": str(folder / "cache"),
-            "PYTHONPATH": str(folder),
+            "PYTHONPATH": os.pathsep.join([str(folder), str(Path(causalbook.__file__).parents[1])]),
             "PYTHONDONTWRITEBYTECODE": "1",
         }
         for name, text in {

@@ -85,9 +85,10 @@ def _spell(character: str) -> str:
     parts = unicodedata.normalize("NFKD", character)
     if parts == character:
         return f"[U+{ord(character):04X}]"
-    letter, *marks = parts
-    if letter.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
-        return f"{_ACCENTS[marks[0]]}{{{_spell(letter)}}}"
+    letter = parts[0]
+    accent = parts[1:]
+    if letter.isascii() and accent in _ACCENTS:
+        return f"{_ACCENTS[accent]}{{{_spell(letter)}}}"
     spelt = "".join(map(_spell, parts))
     tag, _, _ = unicodedata.decomposition(character).partition(" ")
     return f"{_SCRIPTS[tag]}{{{spelt}}}" if tag in _SCRIPTS else spelt

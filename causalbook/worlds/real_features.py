@@ -17,10 +17,10 @@ from scipy.io import wavfile
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import scale
-from tqdm import tqdm
 
 from causalbook._support import cache as stored
 from causalbook._support.checks import check_choice
+from causalbook._support.progress import progress
 from causalbook._support.storage import data_dir
 from causalbook.worlds import mnist
 
@@ -84,7 +84,7 @@ def _encoded(model: str, batches: Sequence[Any]) -> np.ndarray:
 
     encoder = AutoModel.from_pretrained(model).eval()
     means = []
-    for batch in tqdm(batches, model, leave=False):
+    for batch in progress(batches, model):
         with torch.no_grad():
             tokens = encoder(**batch).last_hidden_state  # (rows, tokens, width)
         every_token = torch.ones(tokens.shape[:2])
