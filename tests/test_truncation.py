@@ -11,15 +11,18 @@ from causalbook.experiments._jobs.linear import truncated
 @pytest.mark.parametrize("restart", [False, True])
 @pytest.mark.parametrize("K", [1, 5, 30])
 def test_the_gradient_is_autograds(K, restart, rng):
-    X, y = rng.integers(2, size=(30, 4)).astype(float), rng.normal(size=30)
+    X = rng.integers(2, size=(30, 4)).astype(float)
+    y = rng.normal(size=30)
     start = rng.random((3, 4))
     a, w, u = torch.tensor(start)
     a.requires_grad_()
     total = 0 * a.sum()
     for step, (x, target) in enumerate(zip(torch.tensor(X), y, strict=True)):
         if step % K == 0:
-            w, u = w.detach(), (w if restart else u).detach()
-        error, gap = x @ w - target, x * (w - u)
+            w = w.detach()
+            u = (w if restart else u).detach()
+        error = x @ w - target
+        gap = x * (w - u)
         total = total + error**2 / 2 + truncation.V_WEIGHT * gap @ gap
         u = u + (1 - truncation.ALPHA) * gap
         w = w - truncation.RATE * (a * x * error + truncation.RIDGE * w)

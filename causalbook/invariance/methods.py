@@ -1,4 +1,8 @@
-"""The routes to invariant features of Zeng et al. (2019). Each is ERM with a penalty."""
+"""The routes to invariant features of Zeng et al. (2019). Each is ERM with a penalty.
+
+As in that paper, whose equations these are, T(X) is the features, G the classifier, and D a
+*critic*: a network that guesses the environment from the features.
+"""
 
 from collections.abc import Callable, Iterator
 
@@ -13,11 +17,18 @@ from causalbook.invariance import penalties
 from causalbook.invariance.layers import linear
 from causalbook.invariance.training import ERM, Batch
 
-Terms = tuple[Tensor | float, Tensor | float]
-_CRITIC_STEPS, _CRITIC_SPEED = 5, 10  # for each step of the features, and against their rate
+Terms = tuple[Tensor | float, Tensor | float]  # the penalty that λ multiplies, and any other loss
+Scorer = Callable[[nn.Module, Tensor], Tensor]  # _for_generator or _for_discriminator
+
+# Set by trial: with a critic that lags, runs invert colour (book/departures.md).
+_CRITIC_STEPS = 5  # for each step of the features, while they are penalised
+_CRITIC_SPEED = 10  # times the features' learning rate
+_ADVERSARIAL_DIVISOR = 100  # of the adversarial penalty when it joins IRM's; picked by hand
+_PSEUDO_COUNT = 0.5  # Jeffreys' prior, so that a class that an environment lacks has a finite log
 
 
 def _small_network(n_in: int, width: int, n_out: int) -> nn.Module:
+    """A network with one hidden layer of ``width`` ReLUs."""
     return nn.Sequential(linear(n_in, width), nn.ReLU(), linear(width, n_out))
 
 
@@ -54,39 +65,50 @@ class _Game(ERM):
     """
 
     def _disc_loss(self, batch: Batch) -> Tensor:
+        """What the critics, or discriminators, lower."""
         raise NotImplementedError
 
     def _descend(self, batches: Iterator[Batch], weight: float, rate: float) -> None:
-        critics = nn.ModuleList(self.network_.values())[2:]  # after the body and the head
+        """Descend as ERM does, but let the critics learn from each batch first."""
+        critics = nn.ModuleList(
+            part for name, part in self.network_.items() if name not in ("body", "head")
+        )
         optimiser = torch.optim.Adam(
             critics.parameters(), _CRITIC_SPEED * rate, weight_decay=2 * self.l2, fused=True
         )
+        critic_steps = _CRITIC_STEPS if weight > 1 else 1
 
-        def caught_up(batch: Batch) -> Batch:
-            for _ in range(_CRITIC_STEPS if weight > 1 else 1):
-                self._disc_loss(batch).backward()
-                optimiser.step()
-                optimiser.zero_grad()
-            return batch
+        def after_the_critics() -> Iterator[Batch]:
+            for batch in batches:
+                for _ in range(critic_steps):
+                    self._disc_loss(batch).backward()
+                    optimiser.step()
+                    optimiser.zero_grad()
+                yield batch
 
-        super()._descend(map(caught_up, batches), weight, rate)
+        super()._descend(after_the_critics(), weight, rate)
 
 
 class MarginalMatching(_Game):
     """Equations 1 and 2: T(X) is alike in every environment, so a critic cannot tell which."""
 
     def _helpers(self, labels: Tensor, environment: Tensor) -> dict[str, nn.Module]:
+        """One critic, with a score for each environment."""
         return {"critic": _small_network(self.n_hidden_, self.width, len(self.environments_))}
 
-    def _value(self, scores_of: Callable[[nn.Module, Tensor], Tensor], batch: Batch) -> Tensor:
+    def _value(self, scores_of: Scorer, batch: Batch) -> Tensor:
+        """The game's value V: the critic's mean log chance of naming the right environment."""
         scores = scores_of(self.network_["critic"], batch.features)
         return penalties.marginal(scores, batch.environment)
 
     def _disc_loss(self, batch: Batch) -> Tensor:
+        """−V, which the critics lower."""
         return -self._value(_for_discriminator, batch)
 
     def loss_terms(self, batch: Batch) -> Terms:
-        return self._value(_for_generator, batch), 0.0
+        """V, which the features lower."""
+        gen_loss = self._value(_for_generator, batch)
+        return gen_loss, 0.0
 
 
 class Adversarial(MarginalMatching):
@@ -97,19 +119,23 @@ class Adversarial(MarginalMatching):
     """
 
     def _helpers(self, labels: Tensor, environment: Tensor) -> dict[str, nn.Module]:
-        n, width = len(self.environments_), self.width
+        """Equation 5's critics, one to a class, as a single network; and Equation 6's critic."""
+        n_environments = len(self.environments_)
+        n_cells = len(self.classes_) * n_environments
         return {
-            "by_class": _small_network(self.n_hidden_, width, len(self.classes_) * n),
-            "marginal": _small_network(self.n_hidden_, width, n),
+            "by_class": _small_network(self.n_hidden_, self.width, n_cells),
+            "marginal": _small_network(self.n_hidden_, self.width, n_environments),
         }
 
-    def _value(self, scores_of: Callable[[nn.Module, Tensor], Tensor], batch: Batch) -> Tensor:
+    def _value(self, scores_of: Scorer, batch: Batch) -> Tensor:
         """V: Equation 5, whose scores are (examples, classes, environments), plus Equation 6."""
-        truth, classes = (batch.labels, batch.environment), len(self.classes_)
-        by_class = scores_of(self.network_["by_class"], batch.features).unflatten(1, (classes, -1))
+        n_classes = len(self.classes_)
+        by_class = scores_of(self.network_["by_class"], batch.features)
+        by_class = by_class.unflatten(1, (n_classes, -1))
         marginal = scores_of(self.network_["marginal"], batch.features)
-        equation5 = penalties.class_conditional(by_class, *truth)
-        return equation5 + penalties.prior_normalised(marginal, *truth, classes)
+        equation5 = penalties.class_conditional(by_class, batch.labels, batch.environment)
+        equation6 = penalties.prior_normalised(marginal, batch.labels, batch.environment, n_classes)
+        return equation5 + equation6
 
 
 class IRMAdversarial(Adversarial):
@@ -117,35 +143,60 @@ class IRMAdversarial(Adversarial):
 
     def loss_terms(self, batch: Batch) -> Terms:
         gen_loss, _ = super().loss_terms(batch)
-        return penalties.irm(*batch.by_environment()) + gen_loss / 100, 0.0
+        irm_penalty = penalties.irm(*batch.by_environment())
+        return irm_penalty + gen_loss / _ADVERSARIAL_DIVISOR, 0.0
+
+
+def _log_posterior(
+    labels: Tensor, environment: Tensor, n_classes: int, n_environments: int
+) -> Tensor:
+    """log P(e | y) of Equation 8, of shape (classes, environments), from counts of the examples.
+
+    By Bayes' rule, with every environment equally likely, P(e | y) = P(y | e) / Σₑ P(y | e).
+    """
+    cell = n_classes * environment + labels.long()
+    counts = cell.bincount(minlength=n_environments * n_classes).view(n_environments, n_classes)
+    counts = counts + _PSEUDO_COUNT
+    likelihood = (counts / counts.sum(1, keepdim=True)).T  # P(y | e)
+    posterior = likelihood / likelihood.sum(1, keepdim=True)
+    return posterior.log()
 
 
 class PosteriorMatching(_Game):
-    """Match P(environment | features) to P(environment | label). D learns by cross-entropy."""
+    """Equations 7 to 9: match P(environment | features) to P(environment | label).
+
+    The critic D estimates the first. Unlike the printed one, it learns by cross-entropy.
+    """
 
     def _helpers(self, labels: Tensor, environment: Tensor) -> dict[str, nn.Module]:
-        n, k = len(self.environments_), len(self.classes_)
-        counts = (k * environment + labels.long()).bincount(minlength=k * n).view(n, k) + 0.5
-        rates = (counts / counts.sum(1, keepdim=True)).T  # environments count equally
-        self._log_posterior = (rates / rates.sum(1, keepdim=True)).log()
-        return {"critic": _small_network(self.n_hidden_, self.width, n)}
+        """One critic. The posterior that it should match is counted here too."""
+        n_environments = len(self.environments_)
+        n_classes = len(self.classes_)
+        self._log_posterior = _log_posterior(labels, environment, n_classes, n_environments)
+        return {"critic": _small_network(self.n_hidden_, self.width, n_environments)}
 
-    def _gap(self, scores_of: Callable[[nn.Module, Tensor], Tensor], batch: Batch) -> Tensor:
+    def _gap(self, scores_of: Scorer, batch: Batch) -> Tensor:
+        """Equation 9: the mean of KL(D(T(x)) ‖ P(e | y))."""
         scores = scores_of(self.network_["critic"], batch.features)
         return penalties.posterior_gap(scores, self._log_posterior[batch.labels.long()])
 
     def _disc_loss(self, batch: Batch) -> Tensor:
+        """The critic's cross-entropy, in which every environment counts equally."""
         scores = _for_discriminator(self.network_["critic"], batch.features)
-        return cross_entropy(scores, batch.environment, 1 / scores.new_tensor(batch.sizes))
+        environment_weights = 1 / scores.new_tensor(batch.sizes)
+        return cross_entropy(scores, batch.environment, environment_weights)
 
     def loss_terms(self, batch: Batch) -> Terms:
-        return self._gap(_for_generator, batch), 0.0
+        """Equation 9's divergence, which the features lower."""
+        gen_loss = self._gap(_for_generator, batch)
+        return gen_loss, 0.0
 
 
 class PosteriorMatchingPrinted(PosteriorMatching):
     """Equation 9 as printed: D maximises the divergence, and never sees an environment label."""
 
     def _disc_loss(self, batch: Batch) -> Tensor:
+        """Minus Equation 9's divergence."""
         return -self._gap(_for_discriminator, batch)
 
 
@@ -164,23 +215,28 @@ class RobustNNPrinted(ERM):
     """Equation 16 as printed: G′ is a network of the features and the environment."""
 
     def _helpers(self, labels: Tensor, environment: Tensor) -> dict[str, nn.Module]:
+        """G′, which is *informed* of the environment."""
         n_in = self.n_hidden_ + len(self.environments_)
         return {"informed": _small_network(n_in, self.width, self._n_outputs)}
 
     def _informed(self, features: Tensor, environment: Tensor) -> Tensor:
+        """The logits of G′(T(x), e), which reads the features beside a one-hot environment."""
         flags = one_hot(environment, len(self.environments_))
-        return self.network_["informed"](torch.cat([features, flags], 1)).squeeze(1)
+        inputs = torch.cat([features, flags], dim=1)
+        return self.network_["informed"](inputs).squeeze(1)
 
     def loss_terms(self, batch: Batch) -> Terms:
+        """Equation 16: JS(G′, G), which λ multiplies, and the risk of G′."""
         informed = self._informed(batch.features, batch.environment)
-        risk = penalties.risks(informed.split(batch.sizes), batch.labels.split(batch.sizes))
-        return penalties.jensen_shannon(informed, batch.logits), risk.mean()
+        risks = penalties.risks(informed.split(batch.sizes), batch.labels.split(batch.sizes))
+        return penalties.jensen_shannon(informed, batch.logits), risks.mean()
 
     def informed_proba(self, X: ArrayLike) -> np.ndarray:
         """G′'s probability of the second class, a column for each environment it could be told."""
-        with torch.no_grad():
-            features = self._features(X)
-            told = torch.arange(len(self.environments_), device=features.device)
-            logits = [self._informed(features, e.expand(len(features))) for e in told]
-        second = [penalties.log_chances(each)[:, 1].exp() for each in logits]
-        return torch.stack(second, 1).cpu().numpy()
+        features = self._features(X)
+        columns = []
+        for told in torch.arange(len(self.environments_), device=features.device):
+            with torch.no_grad():
+                logits = self._informed(features, told.expand(len(features)))
+            columns.append(penalties.log_chances(logits)[:, 1].exp())
+        return torch.stack(columns, dim=1).cpu().numpy()

@@ -8,6 +8,10 @@ from causalbook._support.checks import check_count
 from causalbook._support.validation import off_device
 from causalbook.invariance.training import ERM
 
+# Both were picked by hand.
+_PLAIN_STEPS = 300  # of training for the plain model: half of ERM's default warm-up
+_RESTARTS = 4  # of k-means
+
 
 def environments_from_time(
     X: ArrayLike, y: ArrayLike, block: int = 200, seed: int = 0, device: str = "cpu"
@@ -15,7 +19,8 @@ def environments_from_time(
     """Label each row 0 or 1: did a plain model find its block of steps easy, or hard?
 
     A model that leans on a drifting feature does well in some periods and badly in others. The
-    split is made between whole blocks, so ``block`` should be far shorter than those periods.
+    blocks' mean errors are split in two by k-means, so ``block`` should be far shorter than those
+    periods.
 
     Parameters
     ----------
@@ -30,9 +35,14 @@ def environments_from_time(
     """
     labels = np.asarray(off_device(y))
     check_count("block", block, 2, len(labels) // 2)
-    model = ERM(warm_up_steps=300, penalty_steps=0, seed=seed, device=device).fit(X, y)
-    error = 1 - model.predict_proba(X)[labels[:, None] == model.classes_]
-    blocks = np.minimum(np.arange(len(labels)) // block, len(labels) // block - 1)
-    difficulty = np.bincount(blocks, error) / np.bincount(blocks)
-    clusters = KMeans(2, n_init=4, random_state=seed).fit(difficulty[:, None])
-    return (clusters.labels_ == clusters.cluster_centers_.argmax())[blocks].astype(int)
+    model = ERM(warm_up_steps=_PLAIN_STEPS, penalty_steps=0, seed=seed, device=device).fit(X, y)
+    is_true_class = labels[:, None] == model.classes_
+    error = 1 - model.predict_proba(X)[is_true_class]
+
+    last_block = len(labels) // block - 1  # it also takes the rows that are left over
+    block_of_row = np.minimum(np.arange(len(labels)) // block, last_block)
+    mean_error = np.bincount(block_of_row, error) / np.bincount(block_of_row)
+
+    clusters = KMeans(2, n_init=_RESTARTS, random_state=seed).fit(mean_error[:, None])
+    is_hard = clusters.labels_ == clusters.cluster_centers_.argmax()
+    return is_hard[block_of_row].astype(int)

@@ -1,4 +1,7 @@
-"""Ways to measure v and the loss of a network, behind one interface."""
+"""Ways to measure v and the loss of a network, behind one interface.
+
+v is how much the readout's weights vary (Javed et al., 2020). In shapes, F counts the features.
+"""
 
 import warnings
 from abc import ABC, abstractmethod
@@ -13,14 +16,19 @@ from causalbook._support.checks import check_choice, check_count, check_number
 from causalbook.images import Images
 from causalbook.pwb import bits
 from causalbook.pwb.network import Network
-from causalbook.pwb.readout import Readout, count_products, with_label
+from causalbook.pwb.readout import FEATURES, ONE, Readout, count_products, with_label
 from causalbook.pwb.stable_view import StableView, stable_view
 from causalbook.selection import OnlineLearner
 
 Window = tuple[Images, np.ndarray]
 Stream = Callable[[int], tuple[Images | np.ndarray, np.ndarray]]
+
+LABEL_MIDPOINT = 0.5  # between the labels 0 and 1
 _STABLE_BLOCKS = 128  # in a window, so that the search for restless directions has two time scales
-_LOOKS = 3
+_LOOKS = 3  # windows in which to seek them, as the latent may happen to rest for most of one
+_FEWEST_BLOCKS = 4  # of a BlockEvaluator, whose v averages over neighbours; an arbitrary floor
+_TRACKING_RATE = 1e-4  # the step size of a TrackingEvaluator's readout; picked by hand
+_SCORES_REMEMBERED = 2  # the incumbent is always one of the last two networks scored
 
 
 class Score(NamedTuple):
@@ -45,12 +53,15 @@ class Evaluator(ABC):
     def __init__(self, streams: Sequence[Stream], window: int, ridge: float) -> None:
         check_count("window", window, 2 * bits.WORD)
         check_number("ridge", ridge, strict=True)
-        self.streams, self.window, self.ridge = streams, window, ridge
-        self.steps = 0
+        self.streams = streams
+        self.window = window
+        self.ridge = ridge
+        self.steps = 0  # examples drawn so far
 
     def draw(self) -> list[Window]:
         """The next ``window`` examples, split evenly over the streams."""
-        windows, wanted = [], self.window // len(self.streams)
+        windows = []
+        wanted = self.window // len(self.streams)
         for stream in self.streams:
             images, labels = stream(wanted)
             labels = np.asarray(labels)
@@ -61,27 +72,44 @@ class Evaluator(ABC):
                 )
             if len(images) < wanted:
                 warnings.warn("The stream gave fewer examples than a window holds.", stacklevel=2)
-            if labels.shape != (len(images),) or not ((labels == 0) | (labels == 1)).all():
+            is_binary = (labels == 0) | (labels == 1)
+            if labels.shape != (len(images),) or not is_binary.all():
                 raise ValueError("A stream must give one label, 0 or 1, for each image.")
             windows.append((Images.of(images), labels.astype(bool)))
             self.steps += len(labels)
         return windows
 
     def products(self, network: Network, windows: list[Window]) -> np.ndarray:
-        """Sums of products of (features, label, 1) in each window."""
+        """Sums of products of (features, label, 1) in each window: (windows, F + 2, F + 2)."""
         return np.vstack([count_products(network.packed_features(x), y) for x, y in windows])
 
     def _stable_view(self, network: Network, windows: list[Window], use_v: bool) -> StableView:
+        """The network's restless directions in these windows, and its balanced sums of products."""
         streams = [with_label(network.packed_features(x), y) for x, y in windows]
-        return stable_view(streams, self._block_words(streams[0].shape[1]), use_v)
+        n_words = streams[0].shape[1]
+        return stable_view(streams, self._block_words(n_words), use_v)
 
     def _default_rule(self) -> str:
-        """The stable rule stands in for three evaluators' own v, and would ignore any other."""
-        replaced = BlockEvaluator.score, OracleEvaluator.score, FixedSampleEvaluator.score
+        """The rule for a recipe that names none.
+
+        The stable rule stands in for three evaluators' own v, and would ignore any other ``score``.
+        """
+        replaced = (BlockEvaluator.score, OracleEvaluator.score, FixedSampleEvaluator.score)
         return "stable" if type(self).score in replaced else "by_layer"
 
     def _block_words(self, words: int) -> int:
+        """The length of a stable view's blocks, in words of 64 examples, given the window's."""
         return max(1, words // _STABLE_BLOCKS)
+
+    def _stable_readout(self, network: Network) -> Readout:
+        """A readout that avoids the restless directions of the first window to show any."""
+        view = self._stable_view(network, self.draw(), use_v=True)
+        with suppress(_RanDry):  # a finite stream need only last for the first look
+            for _ in range(_LOOKS - 1):
+                if len(view.forbidden):
+                    break
+                view = self._stable_view(network, self.draw(), use_v=True)
+        return Readout.fit(view.products, self.ridge, view.forbidden)
 
     def classifier(self, network: Network) -> Callable[[Images | np.ndarray], np.ndarray]:
         """Fit a readout on a fresh window, and return the function from images to classes.
@@ -90,15 +118,16 @@ class Evaluator(ABC):
         windows to find some.
         """
         if network.stable_readout:
-            view = self._stable_view(network, self.draw(), use_v=True)
-            with suppress(_RanDry):  # a finite stream need only last for the first look
-                for _ in range(_LOOKS - 1):  # the latent may happen to rest for most of one window
-                    if not len(view.forbidden):
-                        view = self._stable_view(network, self.draw(), use_v=True)
-            readout = Readout.fit(view.products, self.ridge, view.forbidden)
+            readout = self._stable_readout(network)
         else:
-            readout = Readout.fit(self.products(network, self.draw()).sum(0), self.ridge)
-        return lambda images: network.features(images) @ readout.weights + readout.intercept > 0.5
+            products = self.products(network, self.draw()).sum(0)
+            readout = Readout.fit(products, self.ridge)
+
+        def classify(images: Images | np.ndarray) -> np.ndarray:
+            prediction = network.features(images) @ readout.weights + readout.intercept
+            return prediction > LABEL_MIDPOINT
+
+        return classify
 
     @abstractmethod
     def score(self, network: Network, windows: list[Window]) -> Score:
@@ -106,8 +135,25 @@ class Evaluator(ABC):
 
 
 def _degrees_of_freedom(gram: np.ndarray, ridge: float) -> float:
-    """tr((G + ridge · I)⁻¹ G): how many weights the ridge leaves free."""
-    return max(1.0, np.trace(np.linalg.solve(gram + ridge * np.eye(len(gram)), gram)))
+    """A ridge's effective degrees of freedom, tr((G + ridge · I)⁻¹ G), and at least 1.
+
+    ``gram`` G (F, F) is the features' covariance.
+    """
+    shrinkage = np.linalg.solve(gram + ridge * np.eye(len(gram)), gram)
+    return max(1.0, np.trace(shrinkage))
+
+
+def _oracle_noise(loss: float, freedom: float, examples: int, streams: int) -> tuple[float, float]:
+    """The mean and sd of (w₁ − w₂)ᵀG(w₁ − w₂), if streams of so many ``examples`` are all alike.
+
+    Least squares gives each w a covariance of about G⁻¹ · loss / examples. So for two streams v is
+    2 · loss / examples times a χ² variable, and averaging over more streams shrinks its sd:
+
+        mean = 2 · loss · freedom / examples,    sd = mean · √(2 / (freedom · (streams − 1))).
+    """
+    mean = 2 * loss * freedom / examples
+    sd = mean * np.sqrt(2 / freedom / (streams - 1))
+    return mean, sd
 
 
 class OracleEvaluator(Evaluator):
@@ -143,48 +189,89 @@ class OracleEvaluator(Evaluator):
         self.space = space
 
     def score(self, network: Network, windows: list[Window]) -> Score:
-        products = self.products(network, windows)  # (streams, F + 2, F + 2), for F features
+        """v between the streams' readouts, and the loss of one readout for them all."""
+        products = self.products(network, windows)
+        n_streams = len(products)
         pooled = Readout.fit(products.sum(0), self.ridge)
         weights = np.array([Readout.fit(part, self.ridge).weights for part in products])
         # Scaled so that, for two streams, their squares sum to (w₁ − w₂)².
-        deviations = (weights - weights.mean(0)) * np.sqrt(2 / (len(weights) - 1))
+        deviations = (weights - weights.mean(0)) * np.sqrt(2 / (n_streams - 1))  # (streams, F)
         v_by_feature = np.sum(deviations**2, axis=0)
         if self.space == "weights":
             return Score(v_by_feature.sum(), pooled.loss, v_by_feature)
-        v = np.sum(deviations @ pooled.gram * deviations)
-        # With no real difference, v is 2 · loss / examples times a χ² variable.
-        freedom, (_, labels) = _degrees_of_freedom(pooled.gram, self.ridge), windows[0]
-        noise_mean = 2 * pooled.loss * freedom / len(labels)
-        noise_sd = noise_mean * np.sqrt(2 / freedom / (len(weights) - 1))
+
+        v = np.sum((deviations @ pooled.gram) * deviations)
+        freedom = _degrees_of_freedom(pooled.gram, self.ridge)
+        _, labels = windows[0]
+        noise_mean, noise_sd = _oracle_noise(pooled.loss, freedom, len(labels), n_streams)
         return Score(v, pooled.loss, v_by_feature, noise_mean, noise_sd)
 
 
 def _alike_together(images: Images, labels: np.ndarray) -> Window:
-    """Order changes no score, and images that light the same pixels reuse cached weights."""
+    """The same examples, sorted by their first lit pixel.
+
+    Order changes no score, and images that light the same pixels reuse cached weights.
+    """
     array = images.to_array()
-    order = np.argsort((array != 0).reshape(len(array), -1).argmax(1), kind="stable")
+    is_lit = array.reshape(len(array), -1) != 0
+    order = np.argsort(is_lit.argmax(1), kind="stable")
     return Images.from_array(array[order]), labels[order]
 
 
 class FixedSampleEvaluator(OracleEvaluator):
-    """PwB* on a single window, which every :meth:`draw` returns again."""
+    """PwB* on a single window, which every :meth:`draw` returns again, as in the released code."""
 
     def __init__(self, streams: Sequence[Stream], **options: Any) -> None:
         super().__init__(streams, **options)
         self._sample = [_alike_together(*window) for window in super().draw()]
-        self._recent: dict[bytes, Score] = {}
+        self._recent: dict[bytes, Score] = {}  # by the network's weights, oldest first
 
     def draw(self) -> list[Window]:
+        """The one sample."""
         return self._sample
 
     def score(self, network: Network, windows: list[Window]) -> Score:
+        """The oracle's score. On the one sample it cannot change, so recent ones are kept."""
         if windows is not self._sample:
             return super().score(network, windows)
-        # The incumbent is one of the last two networks scored, and its score cannot have changed.
         key = network.conv.tobytes() + network.fc.tobytes()
-        score = self._recent.pop(key, None) or super().score(network, windows)
-        self._recent = dict([*self._recent.items(), (key, score)][-2:])
+        score = self._recent.pop(key, None)
+        if score is None:
+            score = super().score(network, windows)
+        self._recent[key] = score
+        if len(self._recent) > _SCORES_REMEMBERED:
+            oldest = next(iter(self._recent))
+            del self._recent[oldest]
         return score
+
+
+def _block_gradients(products: np.ndarray, pooled: Readout, block: int) -> np.ndarray:
+    """g[b] = the mean over block b of residual · (x − x̄), of shape (blocks, F).
+
+    ``products`` is (blocks, F + 2, F + 2), for blocks of ``block`` examples. The residual is
+    ``pooled``'s, y − wᵀx − intercept, and x̄ is the features' mean over all the blocks.
+    """
+    to_residual = np.r_[-pooled.weights, 1, -pooled.intercept]
+    times_residual = products @ to_residual / block  # the means of (x, y, 1) · residual
+    sums = products[:, ONE].sum(0)
+    feature_means = sums[FEATURES] / sums[ONE]
+    mean_residuals = times_residual[:, ONE]
+    return times_residual[:, FEATURES] - np.outer(mean_residuals, feature_means)
+
+
+def _block_noise(whitened: np.ndarray, v: float, freedom: float) -> tuple[float, float]:
+    """The mean and sd of v, a lag-1 autocovariance of the rows of ``whitened``, under white noise.
+
+    The noise's variance s is the rows' mean squared length, less v. Centring the blocks makes
+    neighbours disagree a little, so
+
+        mean = −s / blocks,    sd = s / √(freedom · blocks).
+    """
+    n_blocks = len(whitened)
+    noise_variance = np.sum(whitened**2) / n_blocks - v
+    mean = -noise_variance / n_blocks
+    sd = noise_variance / np.sqrt(freedom * n_blocks)
+    return mean, sd
 
 
 class BlockEvaluator(Evaluator):
@@ -214,35 +301,34 @@ class BlockEvaluator(Evaluator):
         self, stream: Stream, *, window: int = 2**17, block: int = 2048, ridge: float = 1e-3
     ) -> None:
         super().__init__([stream], window, ridge)
-        check_count("block", block, bits.WORD, window // 4)
+        check_count("block", block, bits.WORD, window // _FEWEST_BLOCKS)
         if block % bits.WORD or window % block:
             raise ValueError(f"block must be a multiple of {bits.WORD} that divides window.")
-        self.block, self._fewest = block, 4 * block
+        self.block = block
+        self._fewest = _FEWEST_BLOCKS * block
 
     def _block_words(self, words: int) -> int:
+        """As for any evaluator, but no longer than this one's own blocks."""
         return min(super()._block_words(words), self.block // bits.WORD)
 
     def score(self, network: Network, windows: list[Window]) -> Score:
+        """v = the mean of d[b]ᵀ H d[b + 1], and the loss of the whole window's readout."""
         [(images, labels)] = windows
         products = count_products(network.packed_features(images), labels, self.block)
-        total = products.sum(0)
-        pooled = Readout.fit(total, self.ridge)
-        # Each block's mean of (features, label, 1) times the residual, of shape (blocks, F + 2).
-        with_residual = products @ np.r_[-pooled.weights, 1, -pooled.intercept] / self.block
-        features, one = slice(network.n_features), network.n_features + 1
-        feature_means = total[one, features] / total[one, one]
-        gradients = with_residual[:, features] - np.outer(with_residual[:, one], feature_means)
+        pooled = Readout.fit(products.sum(0), self.ridge)
+        gradients = _block_gradients(products, pooled, self.block)
+        centred = gradients - gradients.mean(0)
+
         # With H = L Lᵀ, dᵀ H d′ is the plain product of L⁻¹ g and L⁻¹ g′.
-        root = np.linalg.cholesky(pooled.gram + self.ridge * np.eye(network.n_features))
-        whitened = solve_triangular(root, (gradients - gradients.mean(0)).T, lower=True).T
-        blocks = len(whitened)
-        v = np.sum(whitened[1:] * whitened[:-1]) / (blocks - 1)
-        noise = np.sum(whitened**2) / blocks - v
-        # Centring the blocks makes neighbours disagree a little, even when nothing changes.
-        noise_mean = -noise / blocks
-        noise_sd = noise / np.sqrt(_degrees_of_freedom(pooled.gram, self.ridge) * blocks)
-        steps = solve_triangular(root.T, whitened.T).T
-        v_by_feature = np.mean(steps[1:] * steps[:-1], axis=0).clip(0)
+        hessian = pooled.gram + self.ridge * np.eye(network.n_features)
+        root = np.linalg.cholesky(hessian)
+        whitened = solve_triangular(root, centred.T, lower=True).T  # (blocks, F)
+        v = np.sum(whitened[1:] * whitened[:-1]) / (len(whitened) - 1)
+
+        newton_steps = solve_triangular(root.T, whitened.T).T  # d
+        v_by_feature = np.mean(newton_steps[1:] * newton_steps[:-1], axis=0).clip(0)
+        freedom = _degrees_of_freedom(pooled.gram, self.ridge)
+        noise_mean, noise_sd = _block_noise(whitened, v, freedom)
         return Score(v, pooled.loss, v_by_feature, noise_mean, noise_sd)
 
 
@@ -261,10 +347,18 @@ class TrackingEvaluator(Evaluator):
         super().__init__([stream], window, ridge)
 
     def score(self, network: Network, windows: list[Window]) -> Score:
+        """``fitPLN`` of Algorithm 3: learn the window online, and report Σv and the late error."""
         [(images, labels)] = windows
-        features, targets, half = network.features(images), labels - 0.5, len(labels) // 2
-        learner = OnlineLearner(loss="squared", learning_rate=1e-4, l1=0, l2=self.ridge / 2)
-        early_errors = learner.fit(features[:half], targets[:half]).squared_errors_
+        features = network.features(images)
+        targets = labels - LABEL_MIDPOINT
+        half = len(labels) // 2
+
+        learner = OnlineLearner(
+            loss="squared", learning_rate=_TRACKING_RATE, l1=0, l2=self.ridge / 2
+        )
+        learner.fit(features[:half], targets[:half])
+        early_errors = learner.squared_errors_  # a running total
         learner.partial_fit(features[half:], targets[half:])
-        loss = (learner.squared_errors_ - early_errors) / (len(labels) - half)
+        late_errors = learner.squared_errors_ - early_errors
+        loss = late_errors / (len(labels) - half)
         return Score(learner.v_.sum(), loss, learner.v_)

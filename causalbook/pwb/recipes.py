@@ -3,6 +3,11 @@
 from dataclasses import dataclass
 
 from causalbook._support.checks import check_choice, check_count, check_number
+from causalbook.pwb.network import UNIFORM_DENSITY
+
+# Limits of size, both arbitrary. Javed et al. (2020) use 4 filters and up to 200 features.
+_MOST_FEATURES = 1000
+_MOST_FILTERS = 64
 
 _PRINTED_RULES = ("alternate", "either", "weighted", "always", "generate_and_test")
 _BY_LAYER_ONLY = (
@@ -59,6 +64,7 @@ class Recipe:
         judged by their taps alone.
     """
 
+    # The sizes are the paper's (appendix B.1, Table 6). The other numbers were set by trial.
     rule: str | None = None
     local_conv_moves: bool = True
     feature_moves: bool = True
@@ -66,7 +72,7 @@ class Recipe:
     patience: int | None = 25
     margin: float = 1.0
     parsimony: float = 4.0
-    density: float = 2 / 3
+    density: float = UNIFORM_DENSITY
     aim: str | None = None
     adapt: bool = False
     curriculum: bool = False
@@ -84,19 +90,27 @@ class Recipe:
         check_number("parsimony", self.parsimony)
         if self.patience is not None:
             check_count("patience", self.patience)
-        check_count("n_features", self.n_features, 1, 1000)
-        check_count("n_filters", self.n_filters, 1, 64)
+        check_count("n_features", self.n_features, 1, _MOST_FEATURES)
+        check_count("n_filters", self.n_filters, 1, _MOST_FILTERS)
+        self._check_combination()
+
+    def _check_combination(self) -> None:
+        """Refuse settings that the chosen rule would ignore."""
         if self.rule in _PRINTED_RULES and (self.local_conv_moves or self.feature_moves):
             raise ValueError(f"rule={self.rule!r} needs local_conv_moves and feature_moves off.")
-        for name in _BY_LAYER_ONLY if self.rule == "stable" else ():
-            if getattr(self, name) != getattr(Recipe, name):
-                raise ValueError(f'{name} belongs to another search: pass rule="by_layer" with it.')
+        changed = [name for name in _BY_LAYER_ONLY if getattr(self, name) != getattr(Recipe, name)]
+        if self.rule == "stable" and changed:
+            raise ValueError(
+                f'{changed[0]} belongs to another search: pass rule="by_layer" with it.'
+            )
         if not (self.use_v or self.local_conv_moves):
             raise ValueError("use_v=False needs the stable rule, or local_conv_moves.")
 
 
 # It removes colour by pruning the filters until red and green match, and removes no other cue.
+# Its settings were found by trial on tuning seeds.
 PRUNING = Recipe("by_layer", density=0.3, aim="low_weight", adapt=True)
+# Section 4.3 of the paper, with none of our departures.
 PRINTED = Recipe(
     "by_layer",
     local_conv_moves=False,

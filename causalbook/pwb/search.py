@@ -17,16 +17,21 @@ from causalbook.pwb.state import Progress, SearchState
 
 
 def _algorithm(recipe: Recipe) -> type[SearchState]:
-    if recipe.rule in ("stable", "generate_and_test"):
-        return StableSearch if recipe.rule == "stable" else GenerateAndTest
-    departs = recipe.local_conv_moves or recipe.feature_moves or recipe.stop_at_noise
-    return PruningSearch if departs else PrintedSearch
+    """The class that runs this recipe, whose rule has been resolved."""
+    if recipe.rule == "stable":
+        return StableSearch
+    if recipe.rule == "generate_and_test":
+        return GenerateAndTest
+    if recipe.local_conv_moves or recipe.feature_moves or recipe.stop_at_noise:
+        return PruningSearch
+    return PrintedSearch
 
 
 class Search:
     """Perturb a network, keep what the evaluator says is better, and take back the rest.
 
-    The same search serves PwB* and online PwB; only the evaluator differs.
+    This is the loop of Algorithm 3 of Javed et al. (2020). The same search serves PwB* and online
+    PwB; only the evaluator differs.
 
     Parameters
     ----------
@@ -56,10 +61,12 @@ class Search:
         recipe: Recipe | None = None,
         seed: int = 0,
     ) -> None:
-        self.evaluator, self.recipe = evaluator, recipe or Recipe()
+        self.evaluator = evaluator
+        self.recipe = recipe or Recipe()
         self.rule = self.recipe.rule or evaluator._default_rule()
         resolved = replace(self.recipe, rule=self.rule)  # which refuses another rule's settings
-        self._state = _algorithm(resolved)(evaluator, shape, resolved, seed)
+        algorithm = _algorithm(resolved)
+        self._state = algorithm(evaluator, shape, resolved, seed)
 
     @property
     def network(self) -> Network:
@@ -83,8 +90,14 @@ class Search:
         for _ in range(n):
             state.take_round(self.evaluator.draw())
             state.round += 1
-            counts = state.round, state.proposals, state.conv_proposals, self.evaluator.steps
-            yield Progress(*counts, state.score.v, state.score.loss)
+            yield Progress(
+                round=state.round,
+                proposals=state.proposals,
+                conv_proposals=state.conv_proposals,
+                steps=self.evaluator.steps,
+                v=state.score.v,
+                loss=state.score.loss,
+            )
         if self.converged is False:
             warnings.warn(
                 "The search ended with v above its noise: its readout still leans on something "

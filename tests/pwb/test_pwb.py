@@ -76,7 +76,8 @@ def test_features_equal_a_plain_forward_pass(seed, channels, height, width, n_fe
 
 @pytest.mark.parametrize("space", ["weights", "predictions"])
 def test_oracle_scores_equal_ridge_fits(digits, rng, space):
-    evaluator, network = oracle(digits, space=space), Network.random(SHAPE, rng)
+    evaluator = oracle(digits, space=space)
+    network = Network.random(SHAPE, rng)
     windows = evaluator.draw()
     parts = [(torch_features(network, x.to_array()), y) for x, y in windows]
     X, y = (np.concatenate(each) for each in zip(*parts, strict=True))
@@ -90,13 +91,12 @@ def test_oracle_scores_equal_ridge_fits(digits, rng, space):
 
 def test_block_v_equals_its_definition(digits, rng):
     stream = ImageStream(ColoredMDP(IMAGE_LATENT, switch=1e-3), digits[0])
-    evaluator, network = (
-        BlockEvaluator(stream, window=4096, block=256),
-        Network.random(SHAPE, rng, 20),
-    )
+    evaluator = BlockEvaluator(stream, window=4096, block=256)
+    network = Network.random(SHAPE, rng, 20)
     [(images, y)] = windows = evaluator.draw()
     X = network.features(images).astype(float)
-    residual, X = y - ridge(X, y).predict(X), X - X.mean(0)
+    residual = y - ridge(X, y).predict(X)
+    X = X - X.mean(0)
     gram = X.T @ X / len(X) + 1e-3 * np.eye(20)
     steps = np.array(
         [
@@ -113,9 +113,12 @@ def test_block_v_equals_its_definition(digits, rng):
 def test_swaps_equal_refitting_for_every_candidate(seed, margin):
     rng = np.random.default_rng(seed)
     array = rng.integers(-9, 10, size=(300, 1, 3, 3))
-    network, images = Network.random((1, 3, 3), rng, 14), Images.from_array(array)
-    X, y = network.features(images).astype(float), array.sum((1, 2, 3)) > 0
-    slots, expected = rng.integers(6, size=8), list(range(6))
+    network = Network.random((1, 3, 3), rng, 14)
+    images = Images.from_array(array)
+    X = network.features(images).astype(float)
+    y = array.sum((1, 2, 3)) > 0
+    slots = rng.integers(6, size=8)
+    expected = list(range(6))
 
     def objective(columns):
         model = ridge(X[:, columns], y)
@@ -153,17 +156,16 @@ def test_a_conv_move_touches_one_kernel_or_switches_off_and_never_blinds(seed, c
     ],
 )
 def test_online_v_needs_colour_change_and_order(digits, rng, latent, make_blind, stream, is_real):
-    evaluator, network = (
-        BlockEvaluator(stream(ColoredMDP(latent), digits[0])),
-        Network.random(SHAPE, rng),
-    )
+    evaluator = BlockEvaluator(stream(ColoredMDP(latent), digits[0]))
+    network = Network.random(SHAPE, rng)
     score = evaluator.score(blind(network) if make_blind else network, evaluator.draw())
     assert (score.v > score.noise_mean + 5 * score.noise_sd) == is_real
 
 
 def test_tracking_loss_is_lower_when_colour_is_seen(digits, rng):
     evaluator = TrackingEvaluator(ImageStream(ColoredMDP(IMAGE_LATENT), digits[0]))
-    network, windows = Network.random(SHAPE, rng), evaluator.draw()
+    network = Network.random(SHAPE, rng)
+    windows = evaluator.draw()
     assert evaluator.score(network, windows).loss < evaluator.score(blind(network), windows).loss
 
 
@@ -202,8 +204,10 @@ def fixed_sample(digits):
 
 
 def test_a_fixed_sample_is_drawn_once_and_scored_as_any_window(digits):
-    fixed, plain = fixed_sample(digits), oracle(digits, window=1000, space="weights")
-    search, windows = Search(fixed, SHAPE, PRINTED), plain.draw()
+    fixed = fixed_sample(digits)
+    plain = oracle(digits, window=1000, space="weights")
+    search = Search(fixed, SHAPE, PRINTED)
+    windows = plain.draw()
     for _ in search.rounds(12):
         expected = plain.score(search.network, windows)[:2]
         assert fixed.score(search.network, fixed.draw())[:2] == pytest.approx(expected)
@@ -215,19 +219,23 @@ def test_the_released_search_equals_a_plain_one(digits, backtrack):
     evaluator = fixed_sample(digits)
     search = released.ReleasedSearch(evaluator, 3, backtrack)
     images, labels = zip(*evaluator.draw(), strict=True)
-    array, y = np.concatenate([x.to_array() for x in images]), np.concatenate(labels) - 0.5
+    array = np.concatenate([x.to_array() for x in images])
+    y = np.concatenate(labels) - 0.5
 
     def measure(network):
-        X, model = torch_features(network, array).astype(float), Ridge(1.0, fit_intercept=False)
+        X = torch_features(network, array).astype(float)
+        model = Ridge(1.0, fit_intercept=False)
         first, second, both = (model.fit(X[s], y[s]).coef_ for s in np.s_[:500, 500:, :])
         return np.sum((first - second) ** 2), both, np.mean((X @ both - y) ** 2)
 
     rng = np.random.default_rng([3, Substream.SEARCH])
-    network, undone = Network.random(SHAPE, rng, density=0.375), 0
+    network = Network.random(SHAPE, rng, density=0.375)
+    undone = 0
     v, weights, loss = measure(network)
     for step in range(42):
         # Copies of a feature tie for the lowest weight, and rounding picks one.
-        low, on_conv = search._weights(search._state.products.sum(0)).argmin(), step % 10 == 0
+        low = search._weights(search._state.products.sum(0)).argmin()
+        on_conv = step % 10 == 0
         assert weights[low] == pytest.approx(weights.min())
         [progress] = search.rounds(1)
         rival = (
@@ -239,7 +247,8 @@ def test_the_released_search_equals_a_plain_one(digits, backtrack):
         if backtrack and (after[0] > v if on_conv else weights[low] > abs(after[1][low])):
             undone += 1
         else:
-            network, (v, weights, loss) = rival, after
+            network = rival
+            (v, weights, loss) = after
         assert (search._v(search._state), progress.loss) == pytest.approx((v, loss))
     assert np.array_equal(search.network.fc, network.fc) and bool(undone) == backtrack
 
@@ -248,7 +257,8 @@ def test_the_released_search_equals_a_plain_one(digits, backtrack):
 def test_a_released_move_writes_one_value_and_leaves_a_tap_on(seed):
     rng = np.random.default_rng(seed)
     network = Network.random((2, 5, 5), rng, 3)
-    conv, fc = released.conv_move(network, rng).conv, released.feature_move(network, 1, rng).fc
+    conv = released.conv_move(network, rng).conv
+    fc = released.feature_move(network, 1, rng).fc
     assert len({*conv[conv != network.conv]}) == 1 and len({*fc[fc != network.fc]}) <= 1
     assert np.array_equal(fc[..., [0, 2]], network.fc[..., [0, 2]])
     assert released.conv_move(Network(0 * conv, fc), rng).conv.any()
@@ -280,18 +290,18 @@ def online(digits, cue="mark", **world):
 
 def test_the_stable_view_equals_plain_sums(digits, rng):
     _, evaluator = online(digits, "colour")
-    network, [(images, y)] = Network.random(SHAPE, rng, 20), evaluator.draw()
+    network = Network.random(SHAPE, rng, 20)
+    [(images, y)] = evaluator.draw()
     view = evaluator._stable_view(network, [(images, y)], use_v=True)
-    X, Y = network.features(images).astype(float), np.eye(2)[y.astype(int)].reshape(256, 256, 2)
+    X = network.features(images).astype(float)
+    Y = np.eye(2)[y.astype(int)].reshape(256, 256, 2)
     assert view.blocks.sums == pytest.approx(Y.swapaxes(1, 2) @ X.reshape(256, 256, 20))
     detectors = rng.normal(size=(2, 20)).astype(np.float32)
     assert bits.times(network.packed_features(images), detectors) == pytest.approx(
         X @ detectors.T, abs=1e-4
     )
-    rows, weights = (
-        with_label(network.packed_features(images[:1000]), y[:1000]),
-        rng.choice([0.2, 1.5], 1000),
-    )
+    rows = with_label(network.packed_features(images[:1000]), y[:1000])
+    weights = rng.choice([0.2, 1.5], 1000)
     Z = np.c_[X, y, np.ones(len(y))][:1000]
     expected = Z.T * weights @ Z * weights.sum() / (weights @ weights)
     assert stable_view._weighted(rows, Z.T @ Z, weights) == pytest.approx(expected)
@@ -300,8 +310,11 @@ def test_the_stable_view_equals_plain_sums(digits, rng):
 @given(seeds)
 def test_forbidden_directions_are_a_constraint_on_the_ridge(seed):
     rng = np.random.default_rng(seed)
-    X, y, forbidden = rng.normal(size=(200, 6)), rng.normal(size=200), rng.normal(size=(2, 6))
-    Z, allowed = np.c_[X, y, np.ones(200)], null_space(forbidden)
+    X = rng.normal(size=(200, 6))
+    y = rng.normal(size=200)
+    forbidden = rng.normal(size=(2, 6))
+    Z = np.c_[X, y, np.ones(200)]
+    allowed = null_space(forbidden)
     expected = allowed @ ridge(X @ allowed, y).coef_
     assert Readout.fit(Z.T @ Z, 1e-3, forbidden).weights == pytest.approx(expected, abs=1e-3)
 
@@ -333,7 +346,8 @@ class Scripted(Evaluator):
 
     def __init__(self, script, noise_sd=1.0):
         super().__init__([lambda n: (np.ones((n, 1, 3, 3)), np.arange(n) % 2)], 128, 1e-3)
-        self.script, self.noise_sd = script, noise_sd
+        self.script = script
+        self.noise_sd = noise_sd
 
     def score(self, network, windows):
         v = self.script[self.steps // 128 - 1]
@@ -369,7 +383,9 @@ def test_a_users_own_score_gets_the_rule_that_reads_it_and_no_setting_switches_t
 
 
 def test_plain_arrays_are_accepted_and_a_dry_stream_is_named(rng):
-    X, y, place = rng.random((1100, 1, 4, 4)), rng.integers(2, size=1100), [0]
+    X = rng.random((1100, 1, 4, 4))
+    y = rng.integers(2, size=1100)
+    place = [0]
 
     def finite(n):
         place[0] += n
