@@ -59,14 +59,17 @@ def _backward(
     a: np.ndarray,
     errors: np.ndarray,
     gaps: np.ndarray,
+    by_w: np.ndarray,
+    by_u: np.ndarray,
     gradient: np.ndarray,
 ) -> None:
     """Add those K steps' part to ``gradient``, by the chain rule from the last step to the first.
 
-    ``by_q`` is the derivative in q of the objective's terms from step t on.
+    ``by_q`` is the derivative in q of the objective's terms from step t on. ``by_w`` and ``by_u``
+    (features,) are working space.
     """
-    by_w = np.zeros(len(a))
-    by_u = np.zeros(len(a))
+    by_w[:] = 0
+    by_u[:] = 0
     for t in range(len(errors) - 1, -1, -1):
         x = X[start + t]
         by_error = errors[t]  # from error² / 2
@@ -93,11 +96,13 @@ def gate_gradient(
     gradient = np.zeros(len(a))
     errors = np.empty(K)
     gaps = np.empty((K, len(a)))
+    by_w = np.empty(len(a))
+    by_u = np.empty(len(a))
     for start in range(0, len(y), K):
         if restart:
             u[:] = w
         _forward(X, y, start, a, w, u, errors, gaps)
-        _backward(X, start, a, errors, gaps, gradient)
+        _backward(X, start, a, errors, gaps, by_w, by_u, gradient)
     return gradient
 
 

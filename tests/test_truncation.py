@@ -20,7 +20,7 @@ def test_the_gradient_is_autograds(K, restart, rng):
     for step, (x, target) in enumerate(zip(torch.tensor(X), y, strict=True)):
         if step % K == 0:
             w = w.detach()
-            u = (w if restart else u).detach()
+            u = w if restart else u.detach()
         error = x @ w - target
         gap = x * (w - u)
         total = total + error**2 / 2 + truncation.V_WEIGHT * gap @ gap

@@ -52,7 +52,7 @@ class PrintedSearch(SearchState):
 
 
 class GenerateAndTest(SearchState):
-    """Section 4.1's rival to PwB, which never backtracks and never looks at v."""
+    """Generate and test (Mahmood and Sutton, 2013): the rival to PwB that never backtracks."""
 
     def take_round(self, windows: list[Window]) -> None:
         """Draw afresh the twentieth of the features whose readout weights are smallest."""

@@ -64,7 +64,8 @@ class Recipe:
         judged by their taps alone.
     """
 
-    # The sizes are the paper's (appendix B.1, Table 6). The other numbers were set by trial.
+    # The sizes are the paper's (appendix B.1). Patience, margin, parsimony and v_weight are our
+    # own choices, of which book/departures.md explains the first three.
     rule: str | None = None
     local_conv_moves: bool = True
     feature_moves: bool = True

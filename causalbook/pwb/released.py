@@ -26,7 +26,8 @@ CONV_PERIOD = 10  # every tenth proposal is for the filters
 LARGEST_SHARE = 0.2  # of the weights that one proposal may overwrite
 DENSITY = 0.375  # a weight starts as the difference of two coins that each show 1 a time in four
 _TRIES_TO_CHANGE = 20  # draws, before a move that changes no tap is let stand
-_ONE_REVIVED_IN = 10  # taps, if a move has switched them all off
+
+_ONE_REVIVED_IN = 10  # taps, if a move has switched them all off; any share above 0 would serve
 
 
 class _MeasuredNetwork(NamedTuple):
