@@ -9,6 +9,7 @@ from torch import Tensor, nn
 #: What to subtract from the rows, and what then to divide them by.
 Scaling = tuple[np.ndarray | float, np.ndarray | float]
 
+_TABLE_AXES = 2  # examples and columns
 _ORDER_ONE = 10  # a size within this factor of 1 is "of order one", by the usual convention
 
 
@@ -35,7 +36,7 @@ def _column_scaling(X: np.ndarray) -> Scaling:
 
 def scaling_for(X: np.ndarray) -> Scaling:
     """A scaling that makes X of order one: a table column by column, and images as a whole."""
-    if X.ndim == 2:
+    if X.ndim == _TABLE_AXES:
         return _column_scaling(X)
     largest = max(-X.min(), X.max())
     if largest > _ORDER_ONE:

@@ -47,6 +47,7 @@ class IRM(ERM):
     """IRMv1 (Arjovsky et al., 2019): no environment would gain by rescaling the logit."""
 
     def loss_terms(self, batch: Batch) -> Terms:
+        """Equation 12: the mean squared slope of the risk in a scale on the logits."""
         return penalties.irm(*batch.by_environment()), 0.0
 
 
@@ -54,6 +55,7 @@ class VREx(ERM):
     """Risk extrapolation (Krueger et al., 2021): every environment has the same risk."""
 
     def loss_terms(self, batch: Batch) -> Terms:
+        """The variance of the environments' risks."""
         return penalties.vrex(*batch.by_environment()), 0.0
 
 
@@ -142,6 +144,7 @@ class IRMAdversarial(Adversarial):
     """Two routes at once: λ multiplies IRM's penalty plus a hundredth of the adversarial one."""
 
     def loss_terms(self, batch: Batch) -> Terms:
+        """Equation 12, plus a hundredth of Equations 5 and 6."""
         gen_loss, _ = super().loss_terms(batch)
         irm_penalty = penalties.irm(*batch.by_environment())
         return irm_penalty + gen_loss / _ADVERSARIAL_DIVISOR, 0.0
@@ -208,6 +211,7 @@ class RobustNN(ERM):
     """
 
     def loss_terms(self, batch: Batch) -> Terms:
+        """Equation 16 with our G′: JS(G′, G), which λ multiplies, and the risk of G′."""
         return penalties.robust_nn(*batch.by_environment())
 
 

@@ -27,6 +27,7 @@ from causalbook.invariance import inputs, layers, penalties
 
 _MAX_ENVIRONMENTS = 1000  # an arbitrary limit; each adds a batch to every step
 _ROWS_AT_A_TIME = 4096  # when predicting, to bound the memory; an arbitrary size
+_BINARY = 2  # classes
 _IMAGE_AXES = 3  # channels, height and width
 
 
@@ -273,9 +274,9 @@ class ERM(ClassifierMixin, BaseEstimator):
     def _number_classes(self, y: np.ndarray) -> np.ndarray:
         """Set ``classes_``, and return each example's place in it."""
         labels, self.classes_ = _codes("y", y, len(y))
-        if len(self.classes_) < 2:
+        if len(self.classes_) < _BINARY:
             raise ValueError("y holds only one class.")
-        if len(self.classes_) > 2:  # any two values are classes, even 0.5 and 1.5
+        if len(self.classes_) > _BINARY:  # any two values are classes, even 0.5 and 1.5
             check_classification_targets(y)
         return labels
 
@@ -308,7 +309,7 @@ class ERM(ClassifierMixin, BaseEstimator):
     @property
     def _n_outputs(self) -> int:
         """The logits of one example: one for two classes, and otherwise one for each."""
-        return 1 if len(self.classes_) == 2 else len(self.classes_)
+        return 1 if len(self.classes_) == _BINARY else len(self.classes_)
 
     def _assemble(self, body: nn.Module, examples: _Examples) -> None:
         """Make ``network_``, ready to train: the body T, a linear head G, and any helpers."""

@@ -68,6 +68,7 @@ class Network:
 
     @property
     def n_features(self) -> int:
+        """The number of features."""
         return self.fc.shape[-1]
 
     def folded(self) -> np.ndarray:

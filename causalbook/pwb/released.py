@@ -116,6 +116,7 @@ class ReleasedSearch:
 
     @property
     def network(self) -> Network:
+        """The incumbent."""
         return self._state.network
 
     def rounds(self, n: int) -> Iterator[Progress]:

@@ -70,6 +70,7 @@ class Search:
 
     @property
     def network(self) -> Network:
+        """The incumbent."""
         return self._state.network
 
     @network.setter
@@ -78,6 +79,7 @@ class Search:
 
     @property
     def converged(self) -> bool | None:
+        """Whether v was within its noise when last measured; ``None`` if that noise is unknown."""
         return self._state.converged
 
     def rounds(self, n: int) -> Iterator[Progress]:
