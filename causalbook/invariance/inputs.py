@@ -4,11 +4,15 @@ from itertools import chain
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
+
+from causalbook._support.validation import off_device
 
 #: What to subtract from the rows, and what then to divide them by.
 Scaling = tuple[np.ndarray | float, np.ndarray | float]
 
+FLOATS = (np.float64, np.float32)  # scikit-learn keeps either, and turns the rest into the first
 _TABLE_AXES = 2  # examples and columns
 _ORDER_ONE = 10  # a size within this factor of 1 is "of order one", by the usual convention
 
@@ -56,6 +60,16 @@ def scaled(X: np.ndarray, scaling: Scaling, device: str) -> Tensor:
     if np.any(centre) or np.any(spread != 1):
         X = (X - centre) / spread
     return _flat_tensor(X, np.float32).to(device)
+
+
+def own_types(X: ArrayLike) -> tuple[np.dtype | type, ...]:
+    """The NumPy types that hold X as it is: its own for integers and booleans, or else floats."""
+    array = np.asarray(off_device(X))
+    if array.dtype == object:  # as from pandas' nullable and categorical columns
+        array = np.array(array.tolist())
+    if array.dtype.kind in "biu":
+        return (array.dtype,)
+    return FLOATS
 
 
 def _precision(network: nn.Module) -> torch.dtype:

@@ -224,7 +224,7 @@ class ERM(ClassifierMixin, BaseEstimator):
         self, X: ArrayLike, y: Any = "no_validation", *, keep_type: bool, reset: bool = False
     ) -> Any:
         """X, with y if it is given, as checked arrays. X becomes floats unless ``keep_type``."""
-        dtype = "numeric" if keep_type else [np.float64, np.float32]
+        dtype = inputs.own_types(X) if keep_type else inputs.FLOATS
         return validate_data(self, X, y, reset=reset, allow_nd=True, dtype=dtype)
 
     @property

@@ -47,7 +47,17 @@ def test_every_call_gets_rows_of_x(shape, given, received, rng):
         assert all(row in rows for row in batch.tolist())
 
 
-@pytest.mark.parametrize("container", [np.uint8, np.int16, np.int64, pd.DataFrame, torch.tensor])
+def nullable(tokens):
+    return pd.DataFrame(tokens).astype("Int64")
+
+
+def categorical(tokens):
+    return pd.DataFrame(tokens).astype("category")
+
+
+@pytest.mark.parametrize(
+    "container", [np.uint8, np.int16, np.int64, pd.DataFrame, nullable, categorical, torch.tensor]
+)
 def test_an_embedding_learns_from_tokens(container, rng):
     tokens = rng.integers(30, size=(200, 3))
     y = tokens[:, 1] < 15
@@ -63,6 +73,13 @@ def test_a_layer_that_needs_floats_gets_the_same_values_as_floats(given, rng):
     model = ERM(backbone=nn.Conv2d(1, 2, 3), **SHORT)
     expected = model.fit(X.astype(np.float32), Y).predict_proba(X.astype(np.float32))
     assert np.array_equal(model.fit(X, Y).predict_proba(X), expected)
+
+
+def test_a_missing_token_is_refused(rng):
+    X = nullable(rng.integers(9, size=(40, 3)))
+    X.iloc[0, 0] = pd.NA
+    with pytest.raises(ValueError, match="NaN"):
+        ERM(backbone=nn.Embedding(9, 2), **SHORT).fit(X, Y)
 
 
 def test_a_backbone_in_double_precision_loses_no_digit(rng):
