@@ -221,7 +221,7 @@ class ERM(ClassifierMixin, BaseEstimator):
             check_count("penalty_batch_size", self.penalty_batch_size)
 
     def _validate(
-        self, X: ArrayLike, y: Any = "no_validation", *, keep_type: bool, reset: bool = False
+        self, X: ArrayLike, y: Any = "no_validation", reset: bool = False, keep_type: bool = False
     ) -> Any:
         """X, with y if it is given, as checked arrays. X becomes floats unless ``keep_type``."""
         dtype = inputs.own_types(X) if keep_type else inputs.FLOATS
