@@ -11,14 +11,20 @@ Chunk = tuple[np.ndarray, np.ndarray]
 
 
 def replay(chunks: Iterable[Chunk], size: int, seed: int = 0) -> Iterator[Chunk]:
-    """For each example, yield one drawn evenly from the latest ``size``, itself included."""
+    """For each example, yield one drawn evenly from the latest ``size``, itself included.
+
+    A chunk is features and labels. This is the buffer of Table 2 in Javed et al. (2020).
+    """
     check_count("size", size)
     rng = np.random.default_rng([seed, Substream.REPLAY])
-    buffer: list[np.ndarray] = []
-    for chunk in chunks:
-        kept = len(buffer[0]) if buffer else 0
-        buffer = list(map(np.concatenate, zip(buffer, chunk, strict=True)) if buffer else chunk)
-        now = kept + np.arange(len(chunk[1]))
-        drawn = now - rng.integers(np.minimum(now + 1, size))
-        yield buffer[0][drawn], buffer[1][drawn]
-        buffer = [part[-size:] for part in buffer]
+    buffer: Chunk | None = None
+    for X, y in chunks:
+        arrivals = len(y)
+        if buffer is not None:
+            X = np.concatenate([buffer[0], X])
+            y = np.concatenate([buffer[1], y])
+        now = np.arange(len(y) - arrivals, len(y))  # the place of each new example
+        within_reach = np.minimum(now + 1, size)
+        drawn = now - rng.integers(within_reach)
+        yield X[drawn], y[drawn]
+        buffer = (X[-size:], y[-size:])
