@@ -1,11 +1,13 @@
 """Every table, figure and testable claim of the two papers, judged from the record."""
 
+from collections.abc import Callable
+
 import pandas as pd
 
 from causalbook.scorecard import javed, zeng
-from causalbook.scorecard.claims import FORMS
+from causalbook.scorecard.claims import FORMS, Claim
 
-POINTS = 3  # of accuracy: how far a figure of ours may be from the published one
+POINTS = 3  # of accuracy: how far a figure of ours may be from the published one; our choice
 # The chapters, in order, and the heading that holds the evidence for each part of a paper.
 _CHAPTERS = {
     javed.spurious_features: {"Figure 4": "figure-4", "Section 3.1.3": "figure-4"},
@@ -36,29 +38,47 @@ _CHAPTERS = {
 
 def scorecard() -> pd.DataFrame:
     """A row for each claim: the published value, ours in each form, a verdict and its reason."""
-    return pd.DataFrame(
-        {"paper": "Zeng et al." if chapter.__module__ == zeng.__name__ else "Javed et al."}
-        | {"where": claim.where, "claim": claim.claim, "published": claim.published}
-        | {name: getattr(claim.forms.get(form), "text", "") for form, name in FORMS.items()}
-        | {"verdict": claim.verdict, "conclusion": claim.conclusion, "reason": claim.reason}
-        | {"chapter": chapter.__name__, "heading": headings[claim.where]}
-        for chapter, headings in _CHAPTERS.items()
-        for claim in chapter(POINTS)
-    )
+    rows = []
+    for chapter, headings in _CHAPTERS.items():
+        for claim in chapter(POINTS):
+            rows.append(_row(claim, chapter, headings[claim.where]))
+    return pd.DataFrame(rows)
+
+
+def _row(claim: Claim, chapter: Callable, heading: str) -> dict[str, str]:
+    """One row of the scorecard. ``chapter`` is the function that made the claim."""
+    evidence = dict.fromkeys(FORMS.values(), "")
+    for form, found in claim.forms.items():
+        evidence[FORMS[form]] = found.text
+    return {
+        "paper": "Zeng et al." if chapter.__module__ == zeng.__name__ else "Javed et al.",
+        "where": claim.where,
+        "claim": claim.claim,
+        "published": claim.published,
+        **evidence,
+        "verdict": claim.verdict,
+        "conclusion": claim.conclusion,
+        "reason": claim.reason,
+        "chapter": chapter.__name__,
+        "heading": heading,
+    }
 
 
 def figures() -> pd.DataFrame:
     """Each published accuracy with the range that we allow, and each of ours with its interval."""
-    claims = (claim for chapter in _CHAPTERS for claim in chapter(POINTS))
-    return pd.concat(
-        c.figures.assign(where=c.where) for c in claims if c.figures is not None
-    ).reset_index(drop=True)
+    parts = []
+    for chapter in _CHAPTERS:
+        for claim in chapter(POINTS):
+            if claim.figures is not None:
+                parts.append(claim.figures.assign(where=claim.where))
+    return pd.concat(parts, ignore_index=True)
 
 
 def as_markdown(card: pd.DataFrame) -> str:
     """Rows of the scorecard as a table whose claims link to their evidence."""
     lines = ["| Claim and verdict | Evidence |", "|---|---|"]
-    for row in card.replace(r"\*", r"\\*", regex=True).to_dict("records"):
+    escaped = card.replace(r"\*", r"\\*", regex=True)  # or the star of PwB* would start italics
+    for row in escaped.to_dict("records"):
         forms = [name for name in ("published", *FORMS.values()) if row[name]]
         evidence = "<br>".join(f"*{name}:* {row[name]}" for name in forms)
         link = f"[{row['where']}]({row['chapter']}.ipynb#{row['heading']})"

@@ -1,213 +1,382 @@
-"""The claims of Javed, White and Bengio (2020), under the chapter that holds their evidence."""
+"""The claims of Javed, White and Bengio (2020), under the chapter that holds their evidence.
+
+``points`` is how far an accuracy may be from the published one, and the least gap that counts.
+"""
 
 from collections.abc import Iterator
 from functools import partial
 
+import pandas as pd
+
 from causalbook import results
 from causalbook.experiments.table4 import FAILS_BELOW, decisive_knobs
-from causalbook.scorecard.claims import FORMS, ONLINE, Claim, Evidence, ahead, mean_text, recorded
+from causalbook.scorecard.claims import Claim, Evidence
+from causalbook.scorecard.evidence import (
+    CHANCE,
+    ONLINE,
+    ahead,
+    mean_text,
+    published_accuracies,
+    recorded,
+)
 from causalbook.scorecard.rule import Outcome, between, leads, lies
 
-_GATING = {form: f"variance_gating_{form}".removesuffix("_working") for form in FORMS}
+# The recorded method that stands for each form.
+_GATING = {
+    "printed": "variance_gating_printed",
+    "released": "variance_gating_released",
+    "working": "variance_gating",
+}
 # Our own stable search does not keep the paper's mechanism, and so decides nothing.
 _PWB = {"released": "pwb_star_released", "working": "pwb_star_pruning_equal_data"}
+_PWB_AND_PRINTED = {"printed": "pwb_star_printed", **_PWB}
+
+# The paper gives only a plot for these two, so the bars are our choice.
+_MOST_RUNS = 0.8
+_CLOSE_CORRELATION = 0.9
+_TABLE4_SETTINGS = 36  # in the grid of each method
 
 
 def spurious_features(points: float) -> Iterator[Claim]:
-    claims = {
-        "v": "v singles out the two colour features",
-        "irm_gradient": "Oracle IRM's gradient singles them out too",
-        "v_iid": "On shuffled examples v no longer finds them",
-    }
-    for metric, claim in claims.items():
-        is_top, finds = recorded("figure4_summary", metric=metric).top_two > 0, metric != "v_iid"
-        found = Evidence(f"{is_top.sum()} of {len(is_top)} seeds", lies(is_top == finds, 0.8))
-        reason = (
-            f"They must rank first and second in {'over 80' if finds else 'under 20'}% of runs."
-        )
-        yield Claim("Figure 4", claim, "a plot", found, reason=reason)
+    """The claims of section 3.1.3 and its Figure 4, on what v finds. They hold no accuracy."""
+    yield _ranks_colours("v", "v singles out the two colour features")
+    yield _ranks_colours("irm_gradient", "Oracle IRM's gradient singles them out too")
+    yield _ranks_colours("v_iid", "On shuffled examples v no longer finds them", finds=False)
+    yield _v_is_like_irm()
+
+
+def _ranks_colours(metric: str, claim: str, finds: bool = True) -> Claim:
+    """Figure 4: ``metric`` ranks both colours top in most runs, or in few unless it ``finds``."""
+    is_top = recorded("figure4_summary", metric=metric).top_two > 0
+    as_claimed = is_top if finds else ~is_top
+    share = f"over {_MOST_RUNS:.0%}" if finds else f"under {1 - _MOST_RUNS:.0%}"
+    text = f"{is_top.sum()} of {len(is_top)} seeds"
+    return Claim(
+        "Figure 4",
+        claim,
+        published="a plot",
+        printed=Evidence(text, lies(as_claimed, above=_MOST_RUNS)),
+        reason=f"They must rank first and second in {share} of runs.",
+    )
+
+
+def _v_is_like_irm() -> Claim:
+    """Section 3.1.3: in each seed, Pearson's r between the features' shares of v and of IRM's."""
     shares = recorded("figure4").pivot(index=["seed", "feature"], columns="metric", values="share")
-    r = shares.groupby("seed").apply(lambda one: one.v.corr(one.irm_gradient)).to_frame("r")
-    yield Claim(
+    r = shares.groupby("seed").apply(lambda one: one.v.corr(one.irm_gradient))
+    text = mean_text(r.to_frame("r"), ["r"], digits=2)
+    return Claim(
         "Section 3.1.3",
         "v carries the same information as IRM's gradient",
-        "a plot",
-        Evidence(f"r = {mean_text(r, ['r'], 2)}", lies(r.r, 0.9)),
-        reason="Over the twelve features, their shares must correlate above 0.9.",
+        published="a plot",
+        printed=Evidence(f"r = {text}", lies(r, above=_CLOSE_CORRELATION)),
+        reason=f"Over the twelve features, their shares must correlate above {_CLOSE_CORRELATION}.",
     )
 
 
 def feature_selection(points: float) -> Iterator[Claim]:
-    figures = partial(Claim.of_figures, points)
-    yield figures("Table 1", "Online learning", "table1", "online", printed="online")
-    irm = {"printed": "oracle_irm_printed", "working": "oracle_irm"}
-    aside = "the printed 1,000 steps end before the penalty starts"
-    yield figures("Table 1", "Oracle IRM", "table1", "oracle_irm", aside, **irm)
-    yield figures("Table 1", "Online IRM", "table1", "online_irm", printed="online_irm")
-    yield figures("Table 1", "Variance gating", "table1", "variance_gating", **_GATING)
-    softmax = {"printed": "variance_gating_printed_softmax"}
-    aside = "a softmax of tiny numbers closes all gates alike"
-    claim = figures("Section 3.1.2", "", "table1", "variance_gating", aside, **softmax)
-    yield claim._replace(claim="A softmax rule for the gates would do as well", figures=None)
+    """The claims of Tables 1 and 2, on one-hot features, and section 4's on truncation."""
+    yield from _table1_accuracies(points)
+    yield _softmax_does_as_well(points)
+    yield _gating_needs_drift(points)
+    yield from _table2_accuracies(points)
+    yield _truncation_misses_slow_change()
 
-    def needs_drift(method: str) -> Evidence:
-        drifting, steady = (recorded("table1", method=method + end) for end in ("", "_control"))
-        text = f"{mean_text(drifting, ONLINE)}; steady {mean_text(steady, ONLINE)}"
-        return Evidence(
-            text, min(lies(drifting.unseen, 50 + points), lies(steady.unseen, below=50))
-        )
 
-    claim_text = "Gating shuts colour because it drifts"
-    reason = f"Unseen accuracy must pass {50 + points}, and stay under 50 with a steady latent."
-    yield Claim.tested("Table 1", claim_text, "no control", reason, needs_drift, **_GATING)
-    for size in ("100000", "500000"):
-        name = f"Online IRM with a buffer of {int(size):,}"
-        yield figures("Table 2", name, "table2", size, printed=size)
-    fast, carried, slow = stays = [
-        recorded("truncation", stay=stay, K=1000, restart=False) for stay in (3e3, 1e4, 3e4)
-    ]
-    outcomes = {lies(rows.unseen, below=50) for rows in stays}
-    yield Claim(
+def _table1_accuracies(points: float) -> Iterator[Claim]:
+    """Table 1: a claim for each of its four pairs of accuracies."""
+    claim = partial(published_accuracies, points, "Table 1", table="table1")
+    yield claim("Online learning", row="online", printed="online")
+    yield claim(
+        "Oracle IRM",
+        row="oracle_irm",
+        aside="the printed 1,000 steps end before the penalty starts",
+        printed="oracle_irm_printed",
+        working="oracle_irm",
+    )
+    yield claim("Online IRM", row="online_irm", printed="online_irm")
+    yield claim("Variance gating", row="variance_gating", **_GATING)
+
+
+def _softmax_does_as_well(points: float) -> Claim:
+    """Section 3.1.2: gates that follow a softmax of v reach Table 1's accuracies for gating."""
+    claim = published_accuracies(
+        points,
+        "Section 3.1.2",
+        name="",
+        table="table1",
+        row="variance_gating",
+        aside="a softmax of tiny numbers closes all gates alike",
+        printed="variance_gating_printed_softmax",
+    )
+    return claim._replace(claim="A softmax rule for the gates would do as well", figures=None)
+
+
+def _needs_drift(
+    drifting: pd.DataFrame, steady: pd.DataFrame, bar: float, shown: list[str]
+) -> Evidence:
+    """Is unseen accuracy over ``bar`` when the latent drifts, and under chance when it does not?"""
+    text = f"{mean_text(drifting, shown)}; steady {mean_text(steady, shown)}"
+    outcome = min(lies(drifting.unseen, above=bar), lies(steady.unseen, below=CHANCE))
+    return Evidence(text, outcome)
+
+
+def _gating_needs_drift(points: float) -> Claim:
+    """Table 1, with a control of ours: gating gets past colour only if the latent drifts."""
+    bar = CHANCE + points
+
+    def test(method: str) -> Evidence:
+        drifting = recorded("table1", method=method)
+        steady = recorded("table1", method=f"{method}_control")
+        return _needs_drift(drifting, steady, bar, shown=ONLINE)
+
+    return Claim.tested(
+        "Table 1",
+        "Gating shuts colour because it drifts",
+        published="no control",
+        reason=f"Unseen accuracy must pass {bar}, and stay under 50 with a steady latent.",
+        test=test,
+        **_GATING,
+    )
+
+
+def _table2_accuracies(points: float) -> Iterator[Claim]:
+    """Table 2: a claim for Online IRM with each of the paper's two sizes of replay buffer."""
+    for size in (100_000, 500_000):
+        name = f"Online IRM with a buffer of {size:,}"
+        row = str(size)
+        yield published_accuracies(points, "Table 2", name, "table2", row, printed=row)
+
+
+def _truncation_misses_slow_change() -> Claim:
+    """Section 4: with K = 1,000 steps of gradient, a change every 10,000 leaves it misled.
+
+    The conclusion is open unless a faster change and a slower one have the same outcome.
+    """
+    runs = partial(recorded, "truncation", K=1000, restart=False)
+    faster = runs(stay=3_000.0)
+    usual = runs(stay=10_000.0)
+    slower = runs(stay=30_000.0)
+    outcome = lies(usual.unseen, below=CHANCE)
+    all_agree = all(lies(other.unseen, below=CHANCE) == outcome for other in (faster, slower))
+    return Claim(
         "Section 4",
         "A gradient of v, truncated to K steps, misses a slower change",
-        "not shown",
-        working=Evidence(mean_text(carried, ONLINE), lies(carried.unseen, below=50)),
+        published="not shown",
+        working=Evidence(mean_text(usual, ONLINE), outcome),
         reason="With K = 1,000 and a change every 10,000 steps, unseen accuracy must stay under "
         "50. This is one test-tuned counterexample: with a change every 3,000 or 30,000 steps, it "
-        f"is {fast.unseen.mean():.0f} or {slow.unseen.mean():.0f}.",
-        moral=outcomes.pop() if len(outcomes) == 1 else Outcome.UNCLEAR,
+        f"is {faster.unseen.mean():.0f} or {slower.unseen.mean():.0f}.",
+        moral=outcome if all_agree else Outcome.UNCLEAR,
     )
 
 
 def feature_discovery(points: float) -> Iterator[Claim]:
-    figures, aside = partial(Claim.of_figures, points), "the training schedule is ours"
+    """The claims of section 4 and its Table 3, on images."""
+    yield from _table3_accuracies(points)
+    yield _ignores_colour(points, "PwB*", **_PWB_AND_PRINTED)
+    yield _ignores_colour(points, "Oracle IRM", working="oracle_irm_v1")
+    yield _pwb_beats_irm()
+    yield _backtracking_is_crucial(points)
+    yield _architectures_do_alike(points)
+
+
+def _table3_accuracies(points: float) -> Iterator[Claim]:
+    """Table 3: a claim for each of its four pairs of accuracies."""
+    claim = partial(published_accuracies, points, "Table 3")
     for rule in (1, 2):
         row = f"oracle_irm_v{rule}"
-        yield figures("Table 3", f"Oracle IRM, rule {rule},", "table3", row, aside, working=row)
-    pwb = {"printed": "pwb_star_printed"} | _PWB
-    yield figures("Table 3", "PwB*", "table3", _PWB["released"], **pwb)
+        name = f"Oracle IRM, rule {rule},"
+        yield claim(name, "table3", row, aside="the training schedule is ours", working=row)
+    yield claim("PwB*", "table3", _PWB["released"], **_PWB_AND_PRINTED)
     steady = {form: f"{method}_control" for form, method in _PWB.items()}
-    yield figures("Table 3", "PwB* with a steady latent", "controls", steady["released"], **steady)
-    reason = f"Both accuracies must pass {50 + points}; colour alone gives 10 unseen."
+    yield claim("PwB* with a steady latent", "controls", steady["released"], **steady)
 
-    def blind(method: str) -> Evidence:
-        rows = recorded("table3", method=method)
-        return Evidence(mean_text(rows, ONLINE), min(lies(rows[v], 50 + points) for v in ONLINE))
 
-    yield Claim.tested("Table 3", "PwB* learns to ignore colour", "it does", reason, blind, **pwb)
-    claim = "Oracle IRM learns to ignore colour"
-    yield Claim.tested("Table 3", claim, "it does", reason, blind, working="oracle_irm_v1")
-    conv, fc = (recorded("architectures", method=f"oracle_irm_{kind}") for kind in ("conv", "fc"))
-    yield Claim.tested(
+def _ignores_colour(points: float, name: str, **forms: str) -> Claim:
+    """Table 3: a method's seen and unseen accuracies are both over ``points`` above chance."""
+    bar = CHANCE + points
+
+    def test(method: str) -> Evidence:
+        runs = recorded("table3", method=method)
+        outcome = min(lies(runs[value], above=bar) for value in ONLINE)
+        return Evidence(mean_text(runs, ONLINE), outcome)
+
+    return Claim.tested(
+        "Table 3",
+        f"{name} learns to ignore colour",
+        published="it does",
+        reason=f"Both accuracies must pass {bar}; colour alone gives 10 unseen.",
+        test=test,
+        **forms,
+    )
+
+
+def _pwb_beats_irm() -> Claim:
+    """Table 3: PwB* leads Oracle IRM in unseen accuracy, seed by seed."""
+    fully_connected = recorded("architectures", method="oracle_irm_fc").unseen.mean()
+    return Claim.tested(
         "Table 3",
         "PwB* beats Oracle IRM where colour is reversed",
-        "it does",
-        "The rival is our Oracle IRM by rule 1, which is test-tuned, on the same 50,000 examples. "
-        f"The lead is fragile: a fully connected one scores {fc.unseen.mean():.1f}, and the paper "
-        "too expects tuning to close the gap.",
-        ahead("table3", "unseen", ["oracle_irm_v1"]),
+        published="it does",
+        reason="The rival is our Oracle IRM by rule 1, which is test-tuned, on the same 50,000 "
+        f"examples. The lead is fragile: a fully connected one scores {fully_connected:.1f}, and "
+        "the paper too expects tuning to close the gap.",
+        test=ahead("table3", "unseen", ["oracle_irm_v1"]),
         **_PWB,
     )
-    yield Claim.tested(
+
+
+def _backtracking_is_crucial(points: float) -> Claim:
+    """Section 4.1: the released search leads the same search without backtracking by ``points``."""
+    return Claim.tested(
         "Section 4.1",
         "Backtracking is crucial",
-        "not shown",
-        f"Undoing bad moves must add over {points} points of unseen accuracy.",
-        ahead("backtracking", "unseen", ["released_no_backtracking"], points),
+        published="not shown",
+        reason=f"Undoing bad moves must add over {points} points of unseen accuracy.",
+        test=ahead("backtracking", "unseen", ["released_no_backtracking"], by=points),
         released="released",
     )
-    gaps = [leads(conv, fc, value) for value in ONLINE]
-    yield Claim(
+
+
+def _architectures_do_alike(points: float) -> Claim:
+    """Appendix B.1: an equivalence test of IRM's two networks, within ``points`` either way."""
+    convolutional = recorded("architectures", method="oracle_irm_conv")
+    fully_connected = recorded("architectures", method="oracle_irm_fc")
+    gaps = [leads(convolutional, fully_connected, value) for value in ONLINE]
+    outcome = min(lies(gap, above=-points, below=points) for gap in gaps)
+    text = f"{mean_text(convolutional, ONLINE)} and {mean_text(fully_connected, ONLINE)}"
+    return Claim(
         "Appendix B.1",
         "Convolutional and fully connected networks do alike under IRM",
-        "not shown",
-        working=Evidence(
-            f"{mean_text(conv, ONLINE)} and {mean_text(fc, ONLINE)}",
-            min(lies(gap, -points, points) for gap in gaps),
-        ),
+        published="not shown",
+        working=Evidence(text, outcome),
         reason=f"In their best settings, both accuracies must differ by under {points} points.",
     )
 
 
 def online_discovery(points: float) -> Iterator[Claim]:
+    """The claims of section 4.3 and Appendix B, that PwB would work online too."""
+    would_work = _online_pwb_is_similar(points)
+    for quantity, r in results.published("agreement").r.items():
+        yield _online_agrees_with_offline(quantity, r, moral=would_work.outcome)
+    yield would_work
+
+
+def _online_pwb_is_similar(points: float) -> Claim:
+    """Appendix B: online PwB comes within ``points`` of PwB*'s published unseen accuracy."""
     bar = results.published("table3").unseen[_PWB["released"]] - points
     printed = recorded("online_pwb", method="pwb_printed")
-    pruning, steady = (recorded("papers_v", method=f"pwb_papers_v{e}") for e in ("", "_control"))
-    similar = Claim(
+    pruning = recorded("papers_v", method="pwb_papers_v")
+    steady = recorded("papers_v", method="pwb_papers_v_control")
+    return Claim(
         "Appendix B",
         "With its online v, PwB would give results similar to PwB*",
-        "never run",
-        Evidence(mean_text(printed, ["unseen"]), lies(printed.unseen, bar)),
-        Evidence(
-            f"{mean_text(pruning, ['unseen'])}; steady {mean_text(steady, ['unseen'])}",
-            min(lies(pruning.unseen, bar), lies(steady.unseen, below=50)),
-        ),
+        published="never run",
+        printed=Evidence(mean_text(printed, ["unseen"]), lies(printed.unseen, above=bar)),
+        working=_needs_drift(pruning, steady, bar, shown=["unseen"]),
         reason=f"On far fewer than 40,000 proposals, unseen accuracy must pass {bar:.1f}, and stay "
         "under 50 with a steady latent.",
     )
-    for quantity, r in results.published("agreement").r.items():
-        forms = recorded("agreement", quantity=quantity).set_index("form")
-        row, ours = forms.loc["printed"], forms.loc["working"]
-        ends = row.low, row.high
-        yield Claim(
-            "Section 4.3",
-            f"The online and the offline {quantity} correlate as closely as published",
-            f"r = {r:g}",
-            Evidence(f"{row.r:.2f} ({row.low:.2f} to {row.high:.2f})", between(ends, r)),
-            reason=f"Over 100 perturbations of one network, r must pass {r:g}. Our block estimate, "
-            f"another method, gives {ours.r:.2f}. The conclusion is the claim of Appendix B.",
-            moral=similar.outcome,
-        )
-    yield similar
+
+
+def _online_agrees_with_offline(quantity: str, published_r: float, moral: Outcome) -> Claim:
+    """Section 4.3: the interval of the correlation between two measurements is over the paper's."""
+    by_form = recorded("agreement", quantity=quantity).set_index("form")
+    printed = by_form.loc["printed"]
+    ours = by_form.loc["working"]
+    text = f"{printed.r:.2f} ({printed.low:.2f} to {printed.high:.2f})"
+    outcome = between((printed.low, printed.high), low=published_r)
+    return Claim(
+        "Section 4.3",
+        f"The online and the offline {quantity} correlate as closely as published",
+        published=f"r = {published_r:g}",
+        printed=Evidence(text, outcome),
+        reason=f"Over 100 perturbations of one network, r must pass {published_r:g}. Our block "
+        f"estimate, another method, gives {ours.r:.2f}. The conclusion is the claim of Appendix B.",
+        moral=moral,
+    )
 
 
 def grids(points: float) -> Iterator[Claim]:
-    limits = results.published("table4_failures").failures
-    knobs, printed = decisive_knobs(recorded("table4")), "variance_gating_printed_algorithm2"
-    for name, row, forms in [
-        ("Oracle IRM", "oracle_irm", {"working": "oracle_irm"}),
-        ("Gating", printed, _GATING | {"printed": printed}),
-    ]:
+    """The claims of the appendices, on grids of settings."""
+    yield _few_settings_fail(points, "Oracle IRM", "oracle_irm", working="oracle_irm")
+    algorithm2 = "variance_gating_printed_algorithm2"
+    gating = _GATING | {"printed": algorithm2}
+    yield _few_settings_fail(points, "Gating", algorithm2, **gating)
+    none_works = _no_baseline_works()
+    yield none_works
+    yield _baselines_fail_in_two_ways(points, moral=none_works.outcome)
+    yield _pwb_is_less_sensitive()
 
-        def count(method: str, most: float = limits[row] + points) -> Evidence:
-            failed = recorded("table4", method=method).failed
-            text = f"{failed.sum()} fail" + f", mostly by `{knobs[method]}`" * bool(failed.any())
-            return Evidence(text, lies(failed, below=most / 36))
 
-        reason = (
-            f"The count's binomial interval must lie under {limits[row] + points:g}. So few "
-            "settings can show a far lower count, but not an equal one."
-        )
-        claim = f"{name} fails in few of 36 settings"
-        yield Claim.tested("Table 4", claim, f"{limits[row]:g} fail", reason, count, **forms)
-    # A claim about every setting of a grid needs no interval: one exception refutes it.
+def _few_settings_fail(points: float, name: str, row: str, **forms: str) -> Claim:
+    """Table 4: the share of settings that fail is under (the published count + ``points``) / 36."""
+    published = results.published("table4_failures").failures[row]
+    most = published + points
+    knobs = decisive_knobs(recorded("table4"))
+
+    def test(method: str) -> Evidence:
+        failed = recorded("table4", method=method).failed
+        text = f"{failed.sum()} fail"
+        if failed.any():
+            text += f", mostly by `{knobs[method]}`"
+        return Evidence(text, lies(failed, below=most / _TABLE4_SETTINGS))
+
+    return Claim.tested(
+        "Table 4",
+        f"{name} fails in few of {_TABLE4_SETTINGS} settings",
+        published=f"{published:g} fail",
+        reason=f"The count's binomial interval must lie under {most:g}. So few "
+        "settings can show a far lower count, but not an equal one.",
+        test=test,
+        **forms,
+    )
+
+
+def _without_exception(is_exception: pd.Series, verb: str) -> Evidence:
+    """A claim about every setting of a grid needs no interval: one exception refutes it."""
+    outcome = Outcome.FAILS if is_exception.any() else Outcome.HOLDS
+    return Evidence(f"{is_exception.sum()} of {len(is_exception)} {verb}", outcome)
+
+
+def _no_baseline_works() -> Claim:
+    """Appendix A: in the wide sweep of online baselines, no setting has both accuracies high."""
     sweep = recorded("wide_sweep")
-    good = sweep[ONLINE].min(axis=1) >= FAILS_BELOW
-    none_works = Outcome.FAILS if good.any() else Outcome.HOLDS
-    yield Claim(
+    works = sweep[ONLINE].min(axis=1) >= FAILS_BELOW
+    return Claim(
         "Appendix A",
         "No setting lets an online baseline ignore colour",
-        "none does",
-        Evidence(f"{good.sum()} of {len(good)} do", none_works),
+        published="none does",
+        printed=_without_exception(works, "do"),
         reason=f"A setting counts if both its accuracies reach {FAILS_BELOW}, on one seed.",
     )
-    at_chance = (sweep[ONLINE] - 50).abs().max(axis=1) <= points
-    neither = ~at_chance & ((sweep.seen - sweep.unseen).abs() <= points)
-    outcome = Outcome.FAILS if neither.any() else Outcome.HOLDS
-    yield Claim(
+
+
+def _baselines_fail_in_two_ways(points: float, moral: Outcome) -> Claim:
+    """Appendix A: each setting of the sweep is at chance, or has a gap between seen and unseen."""
+    sweep = recorded("wide_sweep")
+    is_at_chance = (sweep[ONLINE] - CHANCE).abs().max(axis=1) <= points
+    ignores_colour = (sweep.seen - sweep.unseen).abs() <= points
+    return Claim(
         "Appendix A",
         "Every failed baseline sits near 50% or uses colour",
-        "every one",
-        Evidence(f"{neither.sum()} of {len(sweep)} do neither", outcome),
+        published="every one",
+        printed=_without_exception(~is_at_chance & ignores_colour, "do neither"),
         reason=f"An exception is over {points} points from 50, with seen and unseen accuracy "
         "alike, as when only a few digits are learnt. The paper concludes that none works.",
-        moral=none_works,
+        moral=moral,
     )
-    pwb_sd, irm_sd = (recorded(table)[ONLINE].min(axis=1).std() for table in ("table6", "table5"))
-    yield Claim(
+
+
+def _pwb_is_less_sensitive() -> Claim:
+    """Tables 5 and 6: the sd, over each grid, of a setting's lower accuracy. It decides nothing."""
+    irm_sd = recorded("table5")[ONLINE].min(axis=1).std()
+    pwb_sd = recorded("table6")[ONLINE].min(axis=1).std()
+    return Claim(
         "Tables 5, 6",
         "PwB* is less sensitive to its settings than IRM",
-        "not shown",
+        published="not shown",
         working=Evidence(f"sd {pwb_sd:.1f} against {irm_sd:.1f}", Outcome.UNCLEAR),
         reason="Each setting has one seed, and PwB*'s grid has gentler knobs.",
     )

@@ -1,59 +1,121 @@
 """The claims of Zeng et al. (2019), under the chapter that holds their evidence.
 
-Our one-step network does not keep Robust NN's mechanism, and so decides nothing.
+``points`` is how far an accuracy may be from the published one. Our one-step network does not keep
+Robust NN's mechanism, and so decides nothing.
 """
 
 from collections.abc import Iterator
+from functools import partial
+
+import pandas as pd
 
 from causalbook import results
 from causalbook.names import readable
-from causalbook.scorecard.claims import OFFLINE, Claim, Evidence, ahead, mean_text, recorded
+from causalbook.scorecard.claims import Claim, Evidence
+from causalbook.scorecard.evidence import (
+    CHANCE,
+    OFFLINE,
+    ahead,
+    mean_text,
+    published_accuracies,
+    recorded,
+)
 from causalbook.scorecard.rule import lies
 
 
 def robust_networks(points: float) -> Iterator[Claim]:
-    table = "zeng_table1"
-    by_digit, by_label = (
-        Evidence(mean_text(rows, OFFLINE), lies(rows.test, below=50))
-        for rows in (recorded("printed_colouring"), recorded(table, method="baseline"))
+    """The claims of section 4.1 and its Table 1, on Colored MNIST."""
+    yield _colour_misleads()
+    yield from _table1_accuracies(points)
+    yield _irm_is_best()
+
+
+def _colour_misleads() -> Claim:
+    """Section 4.1: the baseline tests below chance, when colour follows the digit or the label."""
+
+    def is_misled(runs: pd.DataFrame) -> Evidence:
+        return Evidence(mean_text(runs, OFFLINE), lies(runs.test, below=CHANCE))
+
+    return Claim(
+        "Section 4.1",
+        "Colour misleads the baseline",
+        published="it does",
+        printed=is_misled(recorded("printed_colouring")),
+        working=is_misled(recorded("zeng_table1", method="baseline")),
+        reason="Test accuracy must fall below 50, which needs colour to follow the noisy label.",
     )
-    reason = "Test accuracy must fall below 50, which needs colour to follow the noisy label."
-    claim = "Colour misleads the baseline"
-    yield Claim("Section 4.1", claim, "it does", by_digit, by_label, reason=reason)
+
+
+def _table1_accuracies(points: float) -> Iterator[Claim]:
+    """Table 1: a claim for each of its six pairs of accuracies."""
+    claim = partial(published_accuracies, points, "Table 1", table="zeng_table1")
     memorised = "the published training accuracy is more than any rule earns on new examples"
-    for row, name, aside in [
-        ("baseline", "The baseline", memorised),
-        ("greyscale", "The greyscale model", memorised),
-        ("adversarial", "The adversarial network", "the critic's training is ours"),
-        ("posterior_matching", "Posterior matching", memorised),
-        ("irm", "IRM", "the training schedule is ours"),
-    ]:
-        forms = {"printed": f"{row}_printed"} if row == "posterior_matching" else {}
-        yield Claim.of_figures(points, "Table 1", name, table, row, aside, **forms, working=row)
-    row, aside = "robust_nn_printed", "its second classifier learns to ignore the environment"
-    yield Claim.of_figures(points, "Table 1", "Robust NN", table, row, aside, printed=row)
-    yield Claim.tested(
+    yield claim("The baseline", row="baseline", aside=memorised, working="baseline")
+    yield claim("The greyscale model", row="greyscale", aside=memorised, working="greyscale")
+    yield claim(
+        "The adversarial network",
+        row="adversarial",
+        aside="the critic's training is ours",
+        working="adversarial",
+    )
+    yield claim(
+        "Posterior matching",
+        row="posterior_matching",
+        aside=memorised,
+        printed="posterior_matching_printed",
+        working="posterior_matching",
+    )
+    yield claim("IRM", row="irm", aside="the training schedule is ours", working="irm")
+    yield claim(
+        "Robust NN",
+        row="robust_nn_printed",
+        aside="its second classifier learns to ignore the environment",
+        printed="robust_nn_printed",
+    )
+
+
+def _irm_is_best() -> Claim:
+    """Table 1: IRM leads the paper's three other approaches in test accuracy, seed by seed."""
+    rivals = ["adversarial", "posterior_matching", "robust_nn_printed"]
+    return Claim.tested(
         "Table 1",
         "IRM has the best test accuracy of the four approaches",
-        "it has",
-        "It must beat each of the other three.",
-        ahead(table, "test", ["adversarial", "posterior_matching", "robust_nn_printed"]),
+        published="it has",
+        reason="It must beat each of the other three.",
+        test=ahead("zeng_table1", "test", rivals),
         working="irm",
     )
 
 
 def click_prediction(points: float) -> Iterator[Claim]:
+    """The claims of section 4.2 and its Table 2, on clicks. They hold no accuracy."""
+    yield from _table2_figures()
+    yield _robust_nn_is_best()
+
+
+def _table2_figures() -> Iterator[Claim]:
+    """Table 2: a claim for each row, with no evidence, as only the authors have the logs."""
     for row, figures in results.published_text("zeng_table2").iterrows():
-        text = " / ".join(figures[["auc", "rig", "prediction_error"]])
         name = readable(row).removesuffix(", as printed")
-        claim = f"{name} has the published AUC / RIG / prediction error"
-        yield Claim("Table 2", claim, text, reason="The logs are private.")
-    rivals, rig = ["mainstream", "randomized", "mixture"], results.published("zeng_table2").rig
-    yield Claim.tested(
+        yield Claim(
+            "Table 2",
+            f"{name} has the published AUC / RIG / prediction error",
+            published=" / ".join(figures[["auc", "rig", "prediction_error"]]),
+            reason="The logs are private.",
+        )
+
+
+def _robust_nn_is_best() -> Claim:
+    """Table 2: Robust NN leads each rival in relative information gain (RIG), on our simulator."""
+    rivals = ["mainstream", "randomized", "mixture"]
+    rig = results.published("zeng_table2").rig
+    published_lead = rig["robust_nn_printed"] - rig[rivals].max()
+    return Claim.tested(
         "Table 2",
         "Robust NN predicts clicks best after a change of policy",
-        f"a lead of {rig.robust_nn_printed - rig[rivals].max():.4f}",
-        "Its RIG must beat each rival's on our simulator, which meets the paper's assumptions.",
-        ahead("zeng_table2", "rig", rivals, digits=5),
+        published=f"a lead of {published_lead:.4f}",
+        reason="Its RIG must beat each rival's on our simulator, which meets the paper's "
+        "assumptions.",
+        test=ahead("zeng_table2", "rig", rivals, digits=5),
         printed="robust_nn_printed",
     )
