@@ -27,6 +27,7 @@ POSITION_EFFECT = np.array([0.0, -0.6, -1.1, -1.5])  # on the log-odds of a clic
 WORLDS = ("hidden_brand", "all_logged")
 _SLOTS = len(POSITION_EFFECT)
 _TOPICS = 4
+_BADGE_SCORE = 0.5  # an ad whose noisy score passes this gets a badge
 _BASE_LOG_ODDS = -2  # of a click on an average ad at the top, before sharpening
 _SHARPNESS = 2  # brings the AUC of the all-logged world up to the published ones
 
@@ -88,7 +89,7 @@ def simulate(
         **more_causes,
         "bid": bid,
         "price": 0.7 * score + 0.5 * bid + 0.5 * price_noise,
-        "badge": score + 0.5 * badge_noise > 0.5,
+        "badge": score + 0.5 * badge_noise > _BADGE_SCORE,
         "length": 0.6 * appeal + 0.8 * length_noise,
     }
     log = {name: column.ravel()[:n] for name, column in columns.items()}

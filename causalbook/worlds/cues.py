@@ -150,6 +150,7 @@ class CuedWorld:
         return rows, steps.label
 
     def __call__(self, n: int) -> tuple[Images, np.ndarray]:
+        """The next ``n`` images and their labels."""
         rows, labels = self.draw(n)
         return self.pool[rows], labels
 

@@ -17,6 +17,7 @@ _MATCHING = (0.95, 0.97, 0.99)  # that the background matches the animal
 _MATCHING_RANGE = (0.9, 1)
 _COWS = (0.3, 0.5, 0.7)  # that the animal is a cow
 _COWS_RANGE = (0.3, 0.7)
+_FAIR_COIN = 0.5  # the chance of each label in Example 3
 
 _Parts = tuple[np.ndarray, np.ndarray, np.ndarray]  # sound and spurious features (n, 5), and labels
 
@@ -79,7 +80,7 @@ def _small_margin(rng: np.random.Generator, margins: np.ndarray) -> _Parts:
     """
     n = len(margins)
     sound_noise, spurious_noise = rng.normal(size=(2, n, _WIDTH))
-    y = rng.random(n) < 0.5
+    y = rng.random(n) < _FAIR_COIN
     sign = np.where(y, -1, 1)[:, None]
     sound = 0.1 * (sign + sound_noise)
     spurious = sign * margins + 0.1 * spurious_noise

@@ -243,6 +243,7 @@ class ImageStream:
         return self._world.draw(n)
 
     def __call__(self, n: int) -> tuple[Images, np.ndarray]:
+        """The next ``n`` images and their labels."""
         steps = self._next_steps(n)
         return self.show(steps), steps.label
 

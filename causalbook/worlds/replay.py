@@ -18,12 +18,10 @@ def replay(chunks: Iterable[Chunk], size: int, seed: int = 0) -> Iterator[Chunk]
     check_count("size", size)
     rng = np.random.default_rng([seed, Substream.REPLAY])
     buffer: Chunk | None = None
-    for X, y in chunks:
-        arrivals = len(y)
-        if buffer is not None:
-            X = np.concatenate([buffer[0], X])
-            y = np.concatenate([buffer[1], y])
-        now = np.arange(len(y) - arrivals, len(y))  # the place of each new example
+    for new_X, new_y in chunks:
+        X = new_X if buffer is None else np.concatenate([buffer[0], new_X])
+        y = new_y if buffer is None else np.concatenate([buffer[1], new_y])
+        now = np.arange(len(y) - len(new_y), len(y))  # the place of each new example
         within_reach = np.minimum(now + 1, size)
         drawn = now - rng.integers(within_reach)
         yield X[drawn], y[drawn]

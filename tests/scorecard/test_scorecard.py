@@ -29,7 +29,8 @@ def test_verdicts_follow_the_stated_rule():
     assert {forms: Claim("", "", "", *forms).verdict for forms in expected} == expected
     assert Claim("", "", "", no, moral=HOLDS).conclusion == "stands"
     card = scorecard()
-    assert "nan" not in card.to_csv() and card.reason.str.endswith(".").all()
+    assert "nan" not in card.to_csv()
+    assert card.reason.str.endswith(".").all()
     assert set(card.chapter) <= set(parameters.CHAPTERS)
     assert (card.verdict == "inconclusive").mean() <= 0.25
     assert figures().eval("low <= value <= high").all()
@@ -40,12 +41,16 @@ def test_noise_passes_no_more_often_than_its_level_allows(rng):
     lead = np.mean([beats(pd.Series(a - b)) == HOLDS for a, b in noise])
     on_the_edge = np.mean([lies(pd.Series(3 + a), -3, 3) == HOLDS for a, _ in noise])
     flags = np.mean([lies(pd.Series(row < 0.8), 0.8) == HOLDS for row in rng.random((200, 20))])
-    assert 0.01 < lead < 0.035 and 0.01 < on_the_edge < 0.035 and flags < 0.035
+    # A 95% interval lies wholly on one side of the truth 2.5% of the time.
+    assert 0.01 < lead < 0.035
+    assert 0.01 < on_the_edge < 0.035
+    assert flags < 0.035
 
 
 def test_a_planted_lead_is_found_by_pairing_but_needs_ten_seeds(rng):
     luck = rng.normal(70, 5, 10)
-    one, other = runs(luck + 1 + rng.normal(0, 0.3, 10)), runs(luck)[::-1]
+    one = runs(luck + 1 + rng.normal(0, 0.3, 10))
+    other = runs(luck)[::-1]  # so that only the seeds can pair them
     assert beats(leads(one, other, "test")) == HOLDS
     assert beats(leads(other, one, "test")) == FAILS
     assert beats(leads(one[:9], other, "test")) == UNCLEAR
@@ -60,14 +65,16 @@ def test_a_figure_holds_only_if_its_whole_interval_does(values, outcome):
 
 
 def test_a_collapsed_run_cannot_win_but_can_lose():
-    sound, inverted = runs(np.linspace(66, 68, 10)), runs(np.linspace(88, 90, 10), train=15)
+    sound = runs(np.linspace(66, 68, 10))
+    inverted = runs(np.linspace(88, 90, 10), train=15)
     assert beats(leads(inverted, sound, "test")) == FAILS
     assert (leads(sound, inverted, "test") == 0).all()
     assert beats(leads(sound, runs(np.full(10, 50.0), train=50), "test")) == HOLDS
 
 
 def test_our_own_methods_decide_nothing(monkeypatch):
-    card, read = scorecard(), results.recorded
+    card = scorecard()
+    read = results.recorded
 
     def without_ours(table):
         rows = read(table)

@@ -1,3 +1,5 @@
+"""Real rows in an order of ours, and the methods that are run on them."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +13,8 @@ def test_the_attribute_agrees_with_the_label_in_turns_and_no_row_is_used_twice()
     assert len({*train.source, *test.source}) == len(train.y) + len(test.y)
     assert np.array_equal(train.X, real_features.load("reviews")[0][train.source])
     agreement = pd.Series(np.isin(train.group, (0, 3))).rolling(100).mean()
-    assert agreement.min() < 0.75 and agreement.max() == 1
+    assert agreement.min() < 0.75
+    assert agreement.max() == 1
     assert agreement.mean() == pytest.approx(0.875, abs=0.03)
     with pytest.raises(ValueError, match="too small"):
         real_tasks.cued("reviews", "site", 30_000, seed=0)
@@ -27,6 +30,7 @@ def test_the_cue_in_the_reviews_is_removed_and_their_domains_are_left():
 
 @pytest.mark.parametrize("method", ["vrex", "group_dro"])
 def test_a_rivals_gradient_is_that_of_its_objective(rng, method):
-    objective, losses = group_rivals._over_blocks(method, 10, np.arange(12) // 4), rng.random(12)
+    objective = group_rivals._over_blocks(method, 10, np.arange(12) // 4)
+    losses = rng.random(12)
     slopes = [(objective(losses + 1e-6 * e)[0] - objective(losses)[0]) / 1e-6 for e in np.eye(12)]
     assert objective(losses)[1] == pytest.approx(slopes, abs=1e-4)

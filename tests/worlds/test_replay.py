@@ -12,5 +12,6 @@ def test_replay_draws_evenly_from_the_recent_past():
     X, y = (np.concatenate(parts) for parts in zip(*replay(chunks, 5000), strict=True))
     age = time - y
     assert np.array_equal(X[:, 0], y)
-    assert (age.min(), age.max() < 5000) == (0, True)
+    assert age.min() == 0
+    assert age.max() < 5000
     assert age[5000:].mean() == pytest.approx(2500, rel=0.02)

@@ -1,3 +1,5 @@
+"""The MDP, its images and cues, Colored MNIST, and the advertising platform."""
+
 import socket
 import sys
 
@@ -19,14 +21,14 @@ def test_transition_noise_and_colour_rates():
     assert np.mean(steps.label != (steps.digit >= 5)) == pytest.approx(0.25, abs=0.002)
     assert np.count_nonzero(np.diff(steps.latent)) == pytest.approx(200, abs=45)
     for latent in (0.8, 0.9):
-        assert steps.label[(steps.latent == latent) & (steps.green == 1)].mean() == pytest.approx(
-            latent, abs=0.004
-        )
+        is_green_here = (steps.latent == latent) & (steps.green == 1)
+        assert steps.label[is_green_here].mean() == pytest.approx(latent, abs=0.004)
 
 
 @given(st.integers(0, 2**32))
 def test_stepping_equals_drawing_in_bulk(seed):
-    stepped, bulk = (ColoredMDP(switch=0.2, seed=seed) for _ in range(2))
+    stepped = ColoredMDP(switch=0.2, seed=seed)
+    bulk = ColoredMDP(switch=0.2, seed=seed)
     singles = np.hstack([np.array(stepped.draw()) for _ in range(40)])
     assert np.array_equal(singles, np.array(bulk.draw(40)))
 
@@ -83,10 +85,10 @@ def test_impossible_chances_are_named(settings):
 
 def test_the_sample_is_split_by_class_and_shares_no_image(digits):
     train, held_out = digits
-    assert (set(np.bincount(train.digit)), set(np.bincount(held_out.digit))) == ({400}, {100})
-    assert not {image.tobytes() for image in train.grey} & {
-        image.tobytes() for image in held_out.grey
-    }
+    assert set(np.bincount(train.digit)) == {400}
+    assert set(np.bincount(held_out.digit)) == {100}
+    trained_on = {image.tobytes() for image in train.grey}
+    assert trained_on.isdisjoint(image.tobytes() for image in held_out.grey)
 
 
 def test_without_mnist_quick_falls_back_and_paper_refuses(tmp_path, monkeypatch):
@@ -136,9 +138,12 @@ def test_with_all_logged_a_click_follows_its_logged_causes_under_every_policy(ch
 
 
 def test_the_colour_cue_is_the_papers_stream(digits):
-    world, plain = CuedWorld(digits[0], "colour", seed=3), ColoredMDP((0.76, 0.99), seed=3)
-    (images, y), (expected, labels) = world(500), ImageStream(plain, digits[0])(500)
-    assert np.array_equal(images.to_array(), expected.to_array()) and np.array_equal(y, labels)
+    world = CuedWorld(digits[0], "colour", seed=3)
+    plain = ColoredMDP((0.76, 0.99), seed=3)
+    images, labels = world(500)
+    plain_images, plain_labels = ImageStream(plain, digits[0])(500)
+    assert np.array_equal(images.to_array(), plain_images.to_array())
+    assert np.array_equal(labels, plain_labels)
 
     def predict(shown):
         return shown.to_array()[:, 1].sum((1, 2)) > 6000
@@ -156,7 +161,8 @@ def test_several_cues_have_latents_of_their_own_and_are_scored_as_sampled(digits
     world = CuedWorld(digits[1], ["colour", "mark"], switch=1e-3)
     rows, y = world.draw(400_000)
     agreement = [((rows >> bit) % 2 == y).reshape(-1, 200).mean(1) for bit in (0, 1)]
-    assert abs(np.corrcoef(agreement)[0, 1]) < 0.15 and min(np.std(agreement, axis=1)) > 0.08
+    assert abs(np.corrcoef(agreement)[0, 1]) < 0.15
+    assert min(np.std(agreement, axis=1)) > 0.08
 
     def predict(images):
         array = images.to_array()
@@ -170,7 +176,8 @@ def test_fashion_mnist(lacking):
     if not mnist.is_at_hand("fashion"):
         lacking("needs Fashion-MNIST")
     train, held_out = mnist.load_digits("fashion")
-    assert train.grey.shape == (60_000, 14, 14) and set(np.bincount(held_out.digit)) == {1000}
+    assert train.grey.shape == (60_000, 14, 14)
+    assert set(np.bincount(held_out.digit)) == {1000}
 
 
 def test_a_server_that_never_answers_is_given_up(tmp_path, monkeypatch):
