@@ -62,22 +62,27 @@ class VarianceTracker:
         shape = [check_count("n_features", size) for size in np.atleast_1d(n_features)]
         self.alpha = check_number("alpha", alpha, 0, 1, strict=True)
         self.beta = check_number("beta", beta, 0, 1, strict=True)
-        self.u, self.v, self._seen = np.zeros(shape), np.zeros(shape), np.zeros(shape)
+        self.u = np.zeros(shape)
+        self.v = np.zeros(shape)
+        self._seen = np.zeros(shape)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(learners.variance_tracker(state))
 
     def update(self, weights: Any, active: ArrayLike = True) -> Self:
         """Take one step's weights, or a stack of steps. ``active`` flags the features in use."""
-        shape, is_parameter = self.u.shape, getattr(weights, "requires_grad", False)
-        steps, active = np.asarray(off_device(weights), float), off_device(active)
+        shape = self.u.shape
+        is_parameter = getattr(weights, "requires_grad", False)
+        steps = np.asarray(off_device(weights), float)
+        active = off_device(active)
         if steps.shape[-len(shape) :] != shape or (is_parameter and steps.size != self.u.size):
             raise ValueError(f"weights have the shape {steps.shape}, and n_features is {shape}.")
         if not np.isfinite(steps).all():
             raise ValueError("weights must be finite numbers.")
         if np.shape(active)[-1:] not in ((), shape[-1:]) or not np.isin(active, (0, 1)).all():
             raise ValueError(f"active must be a flag for each of the {shape[-1]} features.")
-        flags, decays = np.broadcast_to(active, steps.shape) != 0, (self.alpha, self.beta)
+        flags = np.broadcast_to(active, steps.shape) != 0
+        decays = (self.alpha, self.beta)
         rows = [each.reshape(-1, self.u.size) for each in (steps, flags)]
         _track_all(self.u.ravel(), self.v.ravel(), self._seen.ravel(), *rows, decays)
         return self

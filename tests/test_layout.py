@@ -6,6 +6,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 import nbformat
+import pytest
 
 from causalbook._support.fingerprint import imported_names
 
@@ -75,3 +76,36 @@ def test_no_random_substream_is_a_bare_number():
     assert not [
         n for n, path in SOURCES.items() if re.search(r"(?<!`)\[seed, \d", path.read_text())
     ]
+
+
+# As in pyproject.toml, which has the rules of style that ruff can hold.
+NOT_YET_HELD_TO_THE_STYLE = {"_stored", "readout", "selection", "stability"}
+
+
+def does_several_things(node):
+    """True of ``a, b = x, y``, of ``:=``, and of a conditional expression with another inside."""
+    if isinstance(node, ast.Assign):
+        unpacks = any(isinstance(target, ast.Tuple | ast.List) for target in node.targets)
+        return unpacks and isinstance(node.value, ast.Tuple | ast.List)
+    if isinstance(node, ast.IfExp):
+        return any(isinstance(inner, ast.IfExp) and inner is not node for inner in ast.walk(node))
+    return isinstance(node, ast.NamedExpr)
+
+
+def packed_lines(code):
+    return [node.lineno for node in ast.walk(ast.parse(code)) if does_several_things(node)]
+
+
+@pytest.mark.parametrize("code", ["a, b = 1, 2", "f(a := 1)", "a if b else f(c if d else e)"])
+def test_a_packed_statement_is_recognised(code):
+    assert packed_lines(f"a, b = pair\nc = a if a else b\n{code}") == [3]
+
+
+def test_one_statement_does_one_thing():
+    packed = [
+        f"{path.relative_to(ROOT)}:{line}"
+        for name, path in SOURCES.items()
+        if name.split(".")[1] not in NOT_YET_HELD_TO_THE_STYLE
+        for line in packed_lines(path.read_text())
+    ]
+    assert not packed, "\n".join(packed)

@@ -42,6 +42,7 @@ def test_group_dro_gets_into_the_table_as_the_page_says(tmp_path, monkeypatch):
     assert list(table.index[:2]) == ["GroupDRO", "GroupDRO, without test data"]
     assert float(table.iloc[0, 0]) > 75 and table.loc["IRM", ("recorded", "test")]
     assert (BOOK / "recorded" / "zeng_table1.csv").read_bytes() == record
+    assert names["by_seed"].train[0] == pytest.approx(float(table.iloc[0, 0]), abs=0.05)
     assert names["chosen"].penalty_weight == 300
 
     model = clone(method(0.5, width=7, warm_up_steps=100).set_params(penalty_steps=0))

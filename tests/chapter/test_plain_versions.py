@@ -9,12 +9,13 @@ import pandas as pd
 import pytest
 import torch
 
-from causalbook import StableReadout, objections, restless
+from causalbook import StableReadout
 from causalbook.invariance import Adversarial, PosteriorMatching, RobustNN
 from causalbook.linear_irm import OracleIRM
 from causalbook.pwb import PRINTED, BlockEvaluator, Network, Search
 from causalbook.pwb.evaluators import FixedSampleEvaluator
 from causalbook.pwb.readout import Readout
+from causalbook.readout import objections, restless
 from causalbook.selection import OnlineLearner, working_rule
 from causalbook.stability.auditing.basis import Basis
 from causalbook.stability.auditing.design import build
@@ -25,7 +26,7 @@ from causalbook.stability.tracking import drift
 from causalbook.stability.tracking.tracker import Block, block_sums
 from causalbook.worlds.mdp import IMAGE_LATENT, ColoredMDP, ImageStream
 from causalbook.worlds.streams import STREAMS
-from tests.test_readout import stream
+from tests.readout.test_readout import stream
 
 BOOK = Path(__file__).parents[2] / "book"
 

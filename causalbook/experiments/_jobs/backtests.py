@@ -27,6 +27,7 @@ _SCORED_SHARE = 0.1  # of a table's rows: from one origin to the next
 _KNOWN_SHARE = 0.975  # so that an update is a fortieth of the rows: one of a tenth's four arrivals
 _TIMINGS = 3  # of which the quickest counts, as the least disturbed
 _ENDING_ARRIVALS = 8  # batches in which the labels come after an ending; arbitrary
+_BINARY = 2  # values of a target that is read as classes
 _TINY = 1e-12  # keeps 0 / 0 at 0
 
 
@@ -36,7 +37,7 @@ def _real_table(name: str, rows: int) -> Table:
         return load(bank.load(rows), "y", None, None)
     frame = real_tables.load(name, rows)
     names = real_tables.arguments(name)
-    task = "classification" if frame[names["target"]].nunique() == 2 else None
+    task = "classification" if frame[names["target"]].nunique() == _BINARY else None
     return load(frame, names["target"], names["time"], None, group=names["group"], task=task)
 
 

@@ -26,6 +26,7 @@ _MOST_VALIDATION = 800  # rows; set by hand
 _ROWS_FOR_EACH_VALIDATION_ROW = 3  # at least, so that two thirds are left for the test
 _ROW_LENGTH = 4  # the root mean square that rows are scaled to, so one grid suits every set
 _MOST_CURVATURE = 1 / 4  # of the logistic loss: p (1 − p) at p = 1/2
+_EVEN_ODDS = 0.5  # a model that gives a row's label less than this predicts the other
 _TOLERANCE = 1e-6  # of L-BFGS; about ten times the rounding of float32
 # A row's group is 2 · label + attribute.
 _AGREEING_GROUPS = [0, 3]
@@ -104,7 +105,7 @@ def _candidates(train: GroupedExamples) -> Iterator[tuple[str, np.ndarray]]:
     for ridge in _FIRST_RIDGES:
         first = _logistic(train, ridge, _weighted(np.ones(n)))
         chance_of_label = expit((2 * train.y - 1) * (train.X @ first))
-        is_wrong = chance_of_label < 0.5
+        is_wrong = chance_of_label < _EVEN_ODDS
         for weight in GRIDS["jtt"]:
             objectives.append(("jtt", _weighted(np.where(is_wrong, weight, 1.0))))
         for gamma in GRIDS["afr"]:
