@@ -30,7 +30,9 @@ def _chosen_places(
 def evaluate(
     method: type[ERM], seeds: Sequence[int] = (0, 1), runner: Runner | None = None, **settings: Any
 ) -> pd.DataFrame:
-    """Each seed's figures behind :func:`compare`, which takes the same parameters.
+    """Each seed's figures behind :func:`compare`.
+
+    ``method``, ``seeds``, ``runner`` and ``settings`` mean what they do there.
 
     Returns
     -------

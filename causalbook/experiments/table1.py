@@ -108,7 +108,9 @@ def evaluate(
     runner: Runner | None = None,
     steps: int = 1_000_000,
 ) -> pd.DataFrame:
-    """Each seed's figures behind :func:`compare`, which takes the same parameters.
+    """Each seed's figures behind :func:`compare`.
+
+    ``learner``, ``seeds``, ``runner`` and ``steps`` mean what they do there.
 
     Returns
     -------

@@ -33,6 +33,7 @@ _ROWS_A_DAY = 100
 _ROWS_A_MONTH = 1000
 _ROWS_A_CUSTOMER = 20
 
+_HALF_WAY = 0.5  # as time runs from 0 to 1
 _WARM_UP_DAYS = 100  # after which the panel has forgotten its start: 0.95 ** 100 is under 1%
 
 
@@ -69,7 +70,7 @@ def trap(
     a, b, c = (own + shared) / np.sqrt(2)
     time = np.arange(rows) / rows
     size = _REVERSAL if reversal else 0.0
-    change = size * np.where(time < 0.5, 1, -1) * b
+    change = size * np.where(time < _HALF_WAY, 1, -1) * b
 
     draft = _Draft(time, a, b, mean=a - b, noise=rng.normal(size=rows))
     if kind == "growing counts":
@@ -93,7 +94,7 @@ def _skewed(draft: _Draft, rng: np.random.Generator) -> None:
 
 def _logged_from_halfway(draft: _Draft, rng: np.random.Generator) -> None:
     """The first half of a goes unrecorded, though the target follows it throughout."""
-    draft.a[draft.time < 0.5] = np.nan
+    draft.a[draft.time < _HALF_WAY] = np.nan
 
 
 def _curve_with_drift(draft: _Draft, rng: np.random.Generator) -> None:

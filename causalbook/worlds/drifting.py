@@ -11,10 +11,11 @@ from causalbook._support.checks import check_choice
 from causalbook.worlds._draws import table_rng
 
 FUTURE = 0.8  # when the future starts, as time runs from 0 to 1; arbitrary
+_STEP_AT = 0.6  # arbitrary, but well within the past
 # The weight of x0 at each time.
 TRAJECTORIES = {
     "steady": lambda time: np.ones_like(time),
-    "step": lambda time: np.where(time < 0.6, 1.0, -0.5),
+    "step": lambda time: np.where(time < _STEP_AT, 1.0, -0.5),
     "drift": lambda time: 1.5 - 2 * time,
 }
 

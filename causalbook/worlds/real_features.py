@@ -42,10 +42,14 @@ _MEL_CORNER = 700  # Hz: the mel scale is proportional to log(1 + f / 700)
 _BANDS = 20
 _PARTS_OF_A_CLIP = 8
 _SILENCE = 1e-12  # is added to a power, so that it has a log
+_FIRST_HIGH_DIGIT = 5  # from here up the label is true, as in the MDP
+_HALF_OF_SPEAKERS = 3  # of the six
 
 _LIGHT_CLOTHES = (0, 6)  # Fashion-MNIST's classes for T-shirts and shirts
 _WARM_CLOTHES = (2, 4)  # pullovers and coats
 _SHADES = 6
+
+_OLDER_THAN = 55  # years, for the survey's attribute
 
 
 def _reviews() -> pd.DataFrame:
@@ -149,7 +153,9 @@ def _speech() -> Described:
     names = pd.Series([clip.stem for clip in clips]).str.split("_", expand=True)
     facts = pd.DataFrame({"kind": names[0].astype(int), "domain": names[1]})
     speaker_number, _ = facts.domain.factorize()
-    facts = facts.assign(label=facts.kind >= 5, speaker=speaker_number < 3)
+    facts = facts.assign(
+        label=facts.kind >= _FIRST_HIGH_DIGIT, speaker=speaker_number < _HALF_OF_SPEAKERS
+    )
     return np.array([_log_mel(clip) for clip in clips]), facts
 
 
@@ -193,7 +199,7 @@ def _survey() -> Described:
         {
             "label": table.votetrump,
             "college": table.collegeed,
-            "age": table.age > 55,
+            "age": table.age > _OLDER_THAN,
             "domain": table.state,
         }
     )

@@ -18,6 +18,8 @@ VERSIONS = ("real", "shuffled", "unchanging", "planted", "units", "dead")
 # The size of a planted effect, for each sd of its column. Both are arbitrary.
 REVERSAL_IN_LOG_ODDS = 0.5  # for a two-valued target
 REVERSAL_IN_SDS = 0.4  # for a quantity, in sds of its residuals
+_BINARY = 2  # distinct values
+_MOSTLY = 0.5  # a larger share of rows than this is most of them
 _ALL_ROWS = 10**6  # more than any of these tables has
 
 
@@ -262,7 +264,7 @@ def version(
         return table, None
 
     y = table[question.target]
-    is_binary = y.nunique() == 2
+    is_binary = y.nunique() == _BINARY
     scores = _curved_scores(name, most_rows)
     residuals = y.to_numpy() - scores
     candidates = _plantable(table[question.columns.split()])
@@ -294,7 +296,7 @@ def _curved_scores(name: str, most_rows: int) -> np.ndarray:
     X = table[question.columns.split()]
     y = table[question.target]
     settings = {"categorical_features": "from_dtype", "early_stopping": False, "random_state": 0}
-    if y.nunique() == 2:
+    if y.nunique() == _BINARY:
         return HistGradientBoostingClassifier(**settings).fit(X, y).decision_function(X)
     return HistGradientBoostingRegressor(**settings).fit(X, y).predict(X)
 
@@ -308,11 +310,11 @@ def _plantable(columns: pd.DataFrame) -> pd.DataFrame:
     for name, column in columns.items():
         if column.dtype != "category":
             numbers[name] = column
-        elif column.nunique() == 2:
+        elif column.nunique() == _BINARY:
             numbers[name] = column.cat.codes.where(column.notna())
     is_first_half = numbers.index < len(numbers) / 2
     share_filled = numbers.notna().groupby(is_first_half).mean()
-    numbers = numbers.loc[:, share_filled.min() > 0.5]
+    numbers = numbers.loc[:, share_filled.min() > _MOSTLY]
     standardised = (numbers - numbers.mean()) / numbers.std()
     return standardised.fillna(0)
 

@@ -16,6 +16,7 @@ from causalbook.worlds._draws import autoregressive, moment_of_change
 from causalbook.worlds.mdp import SWITCH
 
 _SLOW_MEMORY = 10_000  # rows: as long as the latent of Javed et al. stays put, on average
+_FAIR_COIN = 0.5
 _SEED_LIMIT = 2**31  # of the seeds that are drawn for a table
 
 # Arbitrary sizes.
@@ -174,7 +175,7 @@ def _tile_coded(
     reward = 0.1 * face + rng.normal(0, 0.1, rows)
     if not drift:
         return Stream(X, reward, spurious=0, discount=_DISCOUNT)
-    coin = rng.random(rows) < 0.5
+    coin = rng.random(rows) < _FAIR_COIN
     time = np.arange(rows) / rows
     reward += 0.05 * _DRIFTS[drift](rng, time) * coin
     return Stream(np.column_stack([coin, X]), reward, spurious=1, discount=_DISCOUNT)
