@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from causalbook import StableReadout, balancing, restless, tally
+from causalbook import StableReadout
 from causalbook._support.style import render
+from causalbook.readout import balancing, restless, tally
 from causalbook.worlds import linear_tests
 
 seeds = st.integers(0, 2**32)
