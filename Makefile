@@ -5,6 +5,8 @@ PYTHON ?= python3
 # `make -B env PINS=` takes the newest versions that the package allows.
 PINS ?= constraints.txt
 RUN = PATH="$(CURDIR)/.venv/bin:$$PATH"
+SCRIPTS = book/_static/*.js causalbook/plots/moving/*.js
+export DENO_NO_UPDATE_CHECK = 1
 
 .PHONY: book test lint pytest lab pdf paper env
 
@@ -22,6 +24,8 @@ test: env
 lint: env
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
+	$(RUN) deno lint $(SCRIPTS)
+	$(RUN) deno fmt --check --line-width 100 $(SCRIPTS)
 	$(RUN) mypy
 
 pytest: env

@@ -31,6 +31,7 @@ parts:
   - caption: Reference
     chapters:
       - file: running
+      - file: teaching
       - file: parameters
       - file: audit_reference
       - file: tracking_reference

@@ -65,7 +65,7 @@ _METHODS = {
     "group_dro": ("GroupDRO", 3),
     "ceiling": ("DFR, with the true groups", 4),
     "no_cue": ("Readout with no cue", 4),
-    "v_iid": ("v, shuffled by replay", 7),
+    "v_iid": ("v_iid, with the order gone", 7),
     "irm_gradient": ("Oracle IRM's gradient", 2),
     "audit": ("Audit", 0),
     "audit_no_clocks": ("Audit, without its clocks", 6),

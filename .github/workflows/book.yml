@@ -16,6 +16,9 @@ jobs:
     permissions:
       contents: read
       pages: read
+    env:
+      CAUSALBOOK_REPOSITORY: ${{ github.server_url }}/${{ github.repository }}
+      CAUSALBOOK_REVISION: ${{ github.sha }}
     outputs:
       pages: ${{ steps.pages.outputs.enabled }}
     steps:
@@ -57,6 +60,31 @@ jobs:
         uses: actions/upload-pages-artifact@v5
         with:
           path: book/_build/html
+
+  # Colab opens only what is in a repository, so the site's downloads get a branch of their own.
+  notebooks:
+    needs: run
+    if: github.event_name != 'pull_request' && github.ref_name == github.event.repository.default_branch
+    runs-on: ubuntu-latest
+    concurrency: notebooks
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/download-artifact@v7
+        with:
+          name: site
+          path: site
+      - name: Replace the branch colab-notebooks
+        run: |
+          git switch --orphan colab-notebooks
+          cp -r site/_sources/*.ipynb site/_sources/student .
+          rm parameters.ipynb
+          git add ./*.ipynb student
+          git -c user.name="github-actions[bot]" \
+            -c user.email="41898282+github-actions[bot]@users.noreply.github.com" \
+            commit --message "Notebooks of $GITHUB_SHA"
+          git push --force origin colab-notebooks
 
   publish:
     needs: run

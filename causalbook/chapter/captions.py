@@ -30,7 +30,8 @@ _CAPTIONS = {
     "agreement_points": "Online against offline measurements of v and of the loss. Each point is "
     "one random network after one to four moves on its filters.",
     "ideas": f"Unseen accuracy with each closing idea, beside the search with none. {_BANDS}",
-    "table4": "Seen and unseen accuracy of each method, with a mark for each of its 36 settings.",
+    "table4": "Seen and unseen accuracy of each method in its 36 settings. Settings with the same "
+    "result share a mark, which is larger and shows their number.",
     "table4_knobs": "The share of settings that fail, against each of the three knobs.",
     "wide_sweep": "Unseen against seen accuracy for every setting of the online baselines.",
     "image_grids": "Seen and unseen accuracy on images, with a mark for each setting of the grids.",

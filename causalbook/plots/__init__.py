@@ -9,4 +9,4 @@ from causalbook.plots.lines import (
     scatter,
     switch_and_swing,
 )
-from causalbook.plots.marks import against_published, by_cue, by_strategy, by_table, dots
+from causalbook.plots.marks import against_published, by_cue, by_strategy, by_table, dots, piles

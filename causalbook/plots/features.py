@@ -71,7 +71,7 @@ def figure4(table: pd.DataFrame) -> Figure:
     """Each feature's share of each metric: a bar for the mean and a dot for every seed."""
     titles = {
         "v": "v, in time order",
-        "v_iid": readable("v_iid"),
+        "v_iid": r"$\mathrm{v_{iid}}$, with the order gone",
         "irm_gradient": readable("irm_gradient"),
     }
     figure, axes = panels(len(titles), sharey=True)

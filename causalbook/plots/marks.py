@@ -18,6 +18,9 @@ _FILLED = 0.8  # the share of a row's height that its marks or its band take up
 # Each form of a method, and how far below the middle of its row it is drawn.
 _FORMS = {"as printed": -0.25, "as released": 0.0, "working": 0.25}
 _LEFT_ALONE = 100  # the loss that the strategies are relative to
+# Set by eye: each run's part of a pile's mark, in square points, and the least pile to fit a number.
+_AREA_OF_A_RUN = 16
+_NUMBERED_FROM = 4
 
 
 def _rule_rows(axis: Any, count: int, ends: tuple[float, float]) -> None:
@@ -77,6 +80,34 @@ def dots(
     long = {title: table.melt(by, values) for title, table in tables.items()}
     label = axis_label("accuracy")
     return _marks(long, row=by, x="value", by="variable", label=label, ceiling=ceiling)
+
+
+def _pile_up(axis: Any, counts: pd.Series, look: dict[str, Any]) -> None:
+    """A mark for each (x, y) in the index of ``counts``, with an area that is its count."""
+    x, y = (counts.index.get_level_values(level) for level in (0, 1))
+    style = {"color": look["color"], "marker": look["marker"], "alpha": 0.5, "linewidth": 0}
+    axis.scatter(x, y, _AREA_OF_A_RUN * counts, **style)
+    axis.scatter([], [], label=look["label"], **style)  # of the usual size, for the legend
+    for place, count in counts[counts >= _NUMBERED_FROM].items():
+        axis.annotate(count, place, ha="center", va="center_baseline", fontsize=7, zorder=4)
+
+
+def piles(tables: Tables, ceiling: float = CEILING) -> Figure:
+    """As :func:`dots`, for runs that often end alike: those at one whole percent share a mark."""
+    names = list(pd.concat(tables.values()).method.unique())
+    figure, axes = panels(len(tables), height=1.3 + 0.7 * len(names), sharey=True)
+    for axis, (title, table) in zip(axes, tables.items(), strict=True):
+        for number, (value, lane) in enumerate({"seen": -0.23, "unseen": 0.23}.items()):
+            place = table.method.map(names.index) + lane
+            counts = table.groupby([table[value].round(), place]).size()
+            _pile_up(axis, counts, labels.look_of(value, number))
+        axis.axvline(ceiling, color=GREY, linewidth=0.5, zorder=0, label=f"Ceiling, {ceiling:g}%")
+        axis.set(xlabel=axis_label("accuracy"), xlim=(0, 100))
+        set_title(axis, title)
+        _rule_rows(axis, len(names), ends=(0, 100))
+    _name_rows(axes[0], [fill(readable(name), width=22) for name in names])
+    legend(figure, axes)
+    return figure
 
 
 def _bands_and_forms(axis: Any, rows: pd.DataFrame) -> None:

@@ -16,13 +16,17 @@ _VERDICTS = {
     "working": "replicated with changes",
 }
 _CONCLUSIONS = {Outcome.FAILS: "falls", Outcome.UNCLEAR: "is open", Outcome.HOLDS: "stands"}
+# The two halves of a sentence such as "As printed, it fails".
+_IN_FORM = {"printed": "As printed", "released": "As released", "working": "In our working form"}
+_ENDS = {Outcome.FAILS: "it fails", Outcome.UNCLEAR: "we cannot tell", Outcome.HOLDS: "it holds"}
 
 
 class Evidence(NamedTuple):
-    """What we measured, as the scorecard shows it, and whether the claim holds by it."""
+    """What we measured, as the scorecard shows it, whether the claim holds by it, and why."""
 
     text: str
     outcome: Outcome
+    why: str = ""
 
 
 Test = Callable[[str], Evidence]  # takes the name of a method in the record
@@ -31,7 +35,7 @@ Test = Callable[[str], Evidence]  # takes the name of a method in the record
 class Claim(NamedTuple):
     """A claim at ``where`` in a paper, with the evidence from each form of the method that we ran.
 
-    ``published`` is the paper's own evidence, and ``reason`` says what ours must show.
+    ``published`` is the paper's own evidence, and ``remark`` what else a reader needs to know.
     ``moral`` judges what the paper concludes from the claim, if that can outlive the claim itself.
     ``figures`` has a row for each published accuracy, and each of ours.
     """
@@ -42,7 +46,7 @@ class Claim(NamedTuple):
     printed: Evidence | None = None
     working: Evidence | None = None
     released: Evidence | None = None
-    reason: str = ""
+    remark: str = ""
     moral: Outcome | None = None
     figures: pd.DataFrame | None = None
 
@@ -69,6 +73,15 @@ class Claim(NamedTuple):
         return "not replicated" if self.outcome == Outcome.FAILS else "inconclusive"
 
     @property
+    def reason(self) -> str:
+        """Why the claim has its verdict: a sentence for each form, and then the remark."""
+        sentences = [
+            f"{_IN_FORM[form]}, {_ENDS[evidence.outcome]}: {evidence.why}."
+            for form, evidence in self.forms.items()
+        ]
+        return " ".join([*sentences, self.remark]).strip()
+
+    @property
     def conclusion(self) -> str:
         """Whether the paper's conclusion stands: by the ``moral``, or else by the claim itself."""
         outcome = self.outcome if self.moral is None else self.moral
@@ -76,8 +89,8 @@ class Claim(NamedTuple):
 
     @classmethod
     def tested(
-        cls, where: str, claim: str, published: str, reason: str, test: Test, **forms: str
+        cls, where: str, claim: str, published: str, remark: str, test: Test, **forms: str
     ) -> Self:
         """Put the same ``test`` to the method that stands for each form, as ``printed="irm"``."""
         evidence: dict = {form: test(method) for form, method in forms.items()}
-        return cls(where, claim, published, reason=reason, **evidence)
+        return cls(where, claim, published, remark=remark, **evidence)

@@ -3,7 +3,9 @@
 import pandas as pd
 
 from causalbook import results
+from causalbook.names import readable
 from causalbook.scorecard.claims import FORMS, Claim, Evidence, Test
+from causalbook.scorecard.findings import Finding, all_of, near
 from causalbook.scorecard.rule import Outcome, beats, interval, leads, lies
 
 # The columns for accuracy where a method learnt, and where colour is reversed.
@@ -32,18 +34,44 @@ def mean_text(rows: pd.DataFrame, values: list[str], digits: int = 1) -> str:
     return f"{' / '.join(means)} ({len(rows)} {seeds})"
 
 
+def _lead_over(rivals: list[str], outcome: Outcome, by: float) -> str:
+    """In words, how a method stands to the ``rivals`` against which it has one ``outcome``."""
+    *others, last = [f"“{readable(rival)}”" for rival in rivals]
+    names = f"{', '.join(others)} and {last}" if others else last
+    margin = f" by over {by:g} points" if by else ""
+    return {
+        Outcome.HOLDS: f"seed by seed, it is ahead of {names}{margin}",
+        Outcome.FAILS: f"seed by seed, it is not ahead of {names}{margin}",
+        Outcome.UNCLEAR: f"our seeds do not show whether it is ahead of {names}{margin}",
+    }[outcome]
+
+
 def ahead(table: str, value: str, rivals: list[str], by: float = 0, digits: int = 1) -> Test:
     """A test of whether a method beats all the ``rivals``. Its text gives the narrowest lead."""
 
     def test(method: str) -> Evidence:
         own = recorded(table, method=method)
-        over_each = [leads(own, recorded(table, method=rival), value) for rival in rivals]
-        narrowest = min(over_each, key=pd.Series.mean)
+        over_each = {rival: leads(own, recorded(table, method=rival), value) for rival in rivals}
+        narrowest = min(over_each.values(), key=pd.Series.mean)
         text = mean_text(narrowest.to_frame("lead"), ["lead"], digits)
-        outcome = min(beats(lead, by) for lead in over_each)
-        return Evidence(f"a lead of {text}", outcome)
+        outcomes = {rival: beats(lead, by) for rival, lead in over_each.items()}
+        worst = min(outcomes.values())
+        deciding = [rival for rival in rivals if outcomes[rival] == worst]
+        return Evidence(f"a lead of {text}", worst, _lead_over(deciding, worst, by))
 
     return test
+
+
+def _near_published(runs: pd.DataFrame, target: pd.Series, allowed: pd.Series) -> Finding:
+    """Is each accuracy of the ``runs`` within the ``allowed`` points of its ``target``?"""
+    found = all_of(
+        near(f"{value} accuracy", runs[value] - target[value], allowed[value], "the paper's")
+        for value in target.index
+    )
+    if found.outcome == Outcome.HOLDS:
+        points = " and ".join(f"{each:g}" for each in allowed.unique())
+        return found._replace(why=f"both accuracies are within {points} points of the paper's")
+    return found
 
 
 def published_accuracies(
@@ -53,7 +81,7 @@ def published_accuracies(
 
     Both of our intervals must lie within ``points`` of them, or within the paper's own margin if
     that is wider: an equivalence test. ``forms`` names the recorded method for each form, and
-    ``aside`` is added to the reason.
+    ``aside`` is a sentence for the reader.
     """
     values = OFFLINE if table.startswith("zeng") else ONLINE
     target = results.published(table).loc[row, values]
@@ -67,19 +95,19 @@ def published_accuracies(
     evidence: dict = {}
     figures = [("published", value, target[value], low[value], high[value]) for value in values]
     for form, ours in runs.items():
-        outcome = min(lies(ours[value], low[value], high[value]) for value in values)
-        evidence[form] = Evidence(mean_text(ours, values), outcome)
+        evidence[form] = Evidence(mean_text(ours, values), *_near_published(ours, target, allowed))
         for value in values:
             figures.append((FORMS[form], value, ours[value].mean(), *interval(ours[value])))
     shown = pd.DataFrame(figures, columns=["form", "quantity", "value", "low", "high"])
 
     gets_past_colour = target[values[1]] > CHANCE
+    moral = max(_same_story(ours, values, gets_past_colour) for ours in runs.values())
     return Claim(
         where,
         f"{name} has the published accuracies",
         published=" / ".join(results.published_text(table).loc[row, values]),
-        reason=_reason(allowed, aside, gets_past_colour),
-        moral=max(_same_story(ours, values, gets_past_colour) for ours in runs.values()),
+        remark=f"{aside} {_story(moral, gets_past_colour)}".strip(),
+        moral=moral,
         figures=shown.assign(name=name),
         **evidence,
     )
@@ -94,11 +122,11 @@ def _same_story(runs: pd.DataFrame, values: list[str], gets_past_colour: bool) -
     return min(learns, lies(runs[where_reversed], below=CHANCE))
 
 
-def _reason(allowed: pd.Series, aside: str, gets_past_colour: bool) -> str:
-    """The scorecard's words on how many points a pair of accuracies is allowed, and its moral."""
-    points = " / ".join(f"{each:g}" for each in allowed)
-    allowance = f"We allow {points} points"
-    if aside:
-        allowance += f"; {aside}"
-    story = "gets past" if gets_past_colour else "is misled by"
-    return f"{allowance}. The published figures say that it {story} colour."
+def _story(moral: Outcome, gets_past_colour: bool) -> str:
+    """Why the paper's conclusion from a pair of accuracies stands, falls or is open."""
+    story = "gets past colour" if gets_past_colour else "is misled by colour"
+    return {
+        Outcome.HOLDS: f"Like the paper's, ours {story}.",
+        Outcome.FAILS: f"Unlike ours, the paper's {story}.",
+        Outcome.UNCLEAR: f"The paper's {story}; our seeds do not show whether ours is the same.",
+    }[moral]

@@ -19,7 +19,8 @@ from causalbook.scorecard.evidence import (
     published_accuracies,
     recorded,
 )
-from causalbook.scorecard.rule import Outcome, between, leads, lies
+from causalbook.scorecard.findings import above, all_of, below, interval_above, near
+from causalbook.scorecard.rule import Outcome, interval, leads, lies
 
 # The recorded method that stands for each form.
 _GATING = {
@@ -35,6 +36,12 @@ _PWB_AND_PRINTED = {"printed": "pwb_star_printed", **_PWB}
 _MOST_RUNS = 0.8
 _CLOSE_CORRELATION = 0.9
 _TABLE4_SETTINGS = 36  # in the grid of each method
+# The knobs of Table 4, and the paper's two rules for choosing Oracle IRM's setting, in words.
+_KNOBS = {"learning_rate": "the learning rate", "l1": "the ℓ₁ penalty", "p": "the knob p"}
+_IRM_RULES = {
+    1: "Rule 1 picks the best unseen accuracy among the settings that do not lean on colour.",
+    2: "Rule 2 picks the setting with the best mean of seen and unseen accuracy.",
+}
 
 
 def spurious_features(points: float) -> Iterator[Claim]:
@@ -48,15 +55,16 @@ def spurious_features(points: float) -> Iterator[Claim]:
 def _ranks_colours(metric: str, claim: str, finds: bool = True) -> Claim:
     """Figure 4: ``metric`` ranks both colours top in most runs, or in few unless it ``finds``."""
     is_top = recorded("figure4_summary", metric=metric).top_two > 0
-    as_claimed = is_top if finds else ~is_top
-    share = f"over {_MOST_RUNS:.0%}" if finds else f"under {1 - _MOST_RUNS:.0%}"
+    quantity = "the chance that the two colours rank first and second"
+    found = (
+        above(quantity, is_top, _MOST_RUNS) if finds else below(quantity, is_top, 1 - _MOST_RUNS)
+    )
     text = f"{is_top.sum()} of {len(is_top)} seeds"
     return Claim(
         "Figure 4",
         claim,
         published="a plot",
-        printed=Evidence(text, lies(as_claimed, above=_MOST_RUNS)),
-        reason=f"They must rank first and second in {share} of runs.",
+        printed=Evidence(text, *found),
     )
 
 
@@ -69,8 +77,8 @@ def _v_is_like_irm() -> Claim:
         "Section 3.1.3",
         "v carries the same information as IRM's gradient",
         published="a plot",
-        printed=Evidence(f"r = {text}", lies(r, above=_CLOSE_CORRELATION)),
-        reason=f"Over the twelve features, their shares must correlate above {_CLOSE_CORRELATION}.",
+        printed=Evidence(f"r = {text}", *above("r", r, _CLOSE_CORRELATION)),
+        remark="Here r is the correlation of the two measures, over the twelve features.",
     )
 
 
@@ -90,7 +98,7 @@ def _table1_accuracies(points: float) -> Iterator[Claim]:
     yield claim(
         "Oracle IRM",
         row="oracle_irm",
-        aside="the printed 1,000 steps end before the penalty starts",
+        aside="The printed 1,000 steps end before the penalty starts.",
         printed="oracle_irm_printed",
         working="oracle_irm",
     )
@@ -106,7 +114,7 @@ def _softmax_does_as_well(points: float) -> Claim:
         name="",
         table="table1",
         row="variance_gating",
-        aside="a softmax of tiny numbers closes all gates alike",
+        aside="A softmax of tiny numbers closes all gates alike.",
         printed="variance_gating_printed_softmax",
     )
     return claim._replace(claim="A softmax rule for the gates would do as well", figures=None)
@@ -117,8 +125,9 @@ def _needs_drift(
 ) -> Evidence:
     """Is unseen accuracy over ``bar`` when the latent drifts, and under chance when it does not?"""
     text = f"{mean_text(drifting, shown)}; steady {mean_text(steady, shown)}"
-    outcome = min(lies(drifting.unseen, above=bar), lies(steady.unseen, below=CHANCE))
-    return Evidence(text, outcome)
+    helps = above("with drift, unseen accuracy", drifting.unseen, bar)
+    needs_drift = below("with a steady latent, unseen accuracy", steady.unseen, CHANCE)
+    return Evidence(text, *all_of([helps, needs_drift]))
 
 
 def _gating_needs_drift(points: float) -> Claim:
@@ -134,7 +143,7 @@ def _gating_needs_drift(points: float) -> Claim:
         "Table 1",
         "Gating shuts colour because it drifts",
         published="no control",
-        reason=f"Unseen accuracy must pass {bar}, and stay under 50 with a steady latent.",
+        remark="A rule that answers to drift must leave colour alone when the latent is steady.",
         test=test,
         **_GATING,
     )
@@ -157,16 +166,17 @@ def _truncation_misses_slow_change() -> Claim:
     faster = runs(stay=3_000.0)
     usual = runs(stay=10_000.0)
     slower = runs(stay=30_000.0)
-    outcome = lies(usual.unseen, below=CHANCE)
+    outcome, why = below("unseen accuracy", usual.unseen, CHANCE)
     all_agree = all(lies(other.unseen, below=CHANCE) == outcome for other in (faster, slower))
     return Claim(
         "Section 4",
-        "A gradient of v, truncated to K steps, misses a slower change",
+        "A gradient of v that goes back only K steps misses a slower change",
         published="not shown",
-        working=Evidence(mean_text(usual, ONLINE), outcome),
-        reason="With K = 1,000 and a change every 10,000 steps, unseen accuracy must stay under "
-        "50. This is one test-tuned counterexample: with a change every 3,000 or 30,000 steps, it "
-        f"is {faster.unseen.mean():.0f} or {slower.unseen.mean():.0f}.",
+        working=Evidence(mean_text(usual, ONLINE), outcome, why),
+        remark="We take K = 1,000 and a change every 10,000 steps. A gradient that missed it would "
+        "leave the model misled by colour, and so under 50. This is one test-tuned counterexample: "
+        "with a change every 3,000 or 30,000 steps, unseen accuracy is "
+        f"{faster.unseen.mean():.0f} or {slower.unseen.mean():.0f}.",
         moral=outcome if all_agree else Outcome.UNCLEAR,
     )
 
@@ -184,10 +194,10 @@ def feature_discovery(points: float) -> Iterator[Claim]:
 def _table3_accuracies(points: float) -> Iterator[Claim]:
     """Table 3: a claim for each of its four pairs of accuracies."""
     claim = partial(published_accuracies, points, "Table 3")
-    for rule in (1, 2):
+    for rule, meaning in _IRM_RULES.items():
         row = f"oracle_irm_v{rule}"
         name = f"Oracle IRM, rule {rule},"
-        yield claim(name, "table3", row, aside="the training schedule is ours", working=row)
+        yield claim(name, "table3", row, f"{meaning} The training schedule is ours.", working=row)
     yield claim("PwB*", "table3", _PWB["released"], **_PWB_AND_PRINTED)
     steady = {form: f"{method}_control" for form, method in _PWB.items()}
     yield claim("PwB* with a steady latent", "controls", steady["released"], **steady)
@@ -199,14 +209,14 @@ def _ignores_colour(points: float, name: str, **forms: str) -> Claim:
 
     def test(method: str) -> Evidence:
         runs = recorded("table3", method=method)
-        outcome = min(lies(runs[value], above=bar) for value in ONLINE)
-        return Evidence(mean_text(runs, ONLINE), outcome)
+        found = all_of(above(f"{value} accuracy", runs[value], bar) for value in ONLINE)
+        return Evidence(mean_text(runs, ONLINE), *found)
 
     return Claim.tested(
         "Table 3",
         f"{name} learns to ignore colour",
         published="it does",
-        reason=f"Both accuracies must pass {bar}; colour alone gives 10 unseen.",
+        remark="Guessing gives 50, and colour alone gives 10 unseen.",
         test=test,
         **forms,
     )
@@ -219,8 +229,8 @@ def _pwb_beats_irm() -> Claim:
         "Table 3",
         "PwB* beats Oracle IRM where colour is reversed",
         published="it does",
-        reason="The rival is our Oracle IRM by rule 1, which is test-tuned, on the same 50,000 "
-        f"examples. The lead is fragile: a fully connected one scores {fully_connected:.1f}, and "
+        remark=f"Both learn from 50,000 examples. {_IRM_RULES[1]} The lead is fragile: a fully "
+        f"connected Oracle IRM scores {fully_connected:.1f}, and "
         "the paper too expects tuning to close the gap.",
         test=ahead("table3", "unseen", ["oracle_irm_v1"]),
         **_PWB,
@@ -233,7 +243,7 @@ def _backtracking_is_crucial(points: float) -> Claim:
         "Section 4.1",
         "Backtracking is crucial",
         published="not shown",
-        reason=f"Undoing bad moves must add over {points} points of unseen accuracy.",
+        remark="Backtracking is the undoing of bad moves, and we compare unseen accuracy.",
         test=ahead("backtracking", "unseen", ["released_no_backtracking"], by=points),
         released="released",
     )
@@ -243,15 +253,18 @@ def _architectures_do_alike(points: float) -> Claim:
     """Appendix B.1: an equivalence test of IRM's two networks, within ``points`` either way."""
     convolutional = recorded("architectures", method="oracle_irm_conv")
     fully_connected = recorded("architectures", method="oracle_irm_fc")
-    gaps = [leads(convolutional, fully_connected, value) for value in ONLINE]
-    outcome = min(lies(gap, above=-points, below=points) for gap in gaps)
+    gaps = {value: leads(convolutional, fully_connected, value) for value in ONLINE}
+    found = all_of(
+        near(f"the first's {value} accuracy", gap, points, "the second's")
+        for value, gap in gaps.items()
+    )
     text = f"{mean_text(convolutional, ONLINE)} and {mean_text(fully_connected, ONLINE)}"
     return Claim(
         "Appendix B.1",
         "Convolutional and fully connected networks do alike under IRM",
         published="not shown",
-        working=Evidence(text, outcome),
-        reason=f"In their best settings, both accuracies must differ by under {points} points.",
+        working=Evidence(text, *found),
+        remark="Each has its best setting.",
     )
 
 
@@ -269,14 +282,15 @@ def _online_pwb_is_similar(points: float) -> Claim:
     printed = recorded("online_pwb", method="pwb_printed")
     pruning = recorded("papers_v", method="pwb_papers_v")
     steady = recorded("papers_v", method="pwb_papers_v_control")
+    found = above("unseen accuracy", printed.unseen, bar)
     return Claim(
         "Appendix B",
         "With its online v, PwB would give results similar to PwB*",
         published="never run",
-        printed=Evidence(mean_text(printed, ["unseen"]), lies(printed.unseen, above=bar)),
+        printed=Evidence(mean_text(printed, ["unseen"]), *found),
         working=_needs_drift(pruning, steady, bar, shown=["unseen"]),
-        reason=f"On far fewer than 40,000 proposals, unseen accuracy must pass {bar:.1f}, and stay "
-        "under 50 with a steady latent.",
+        remark=f"The bar of {bar:.1f} is {points} points under PwB*'s published accuracy. We ran "
+        "far fewer than its 40,000 proposals.",
     )
 
 
@@ -286,32 +300,39 @@ def _online_agrees_with_offline(quantity: str, published_r: float, moral: Outcom
     printed = by_form.loc["printed"]
     ours = by_form.loc["working"]
     text = f"{printed.r:.2f} ({printed.low:.2f} to {printed.high:.2f})"
-    outcome = between((printed.low, printed.high), low=published_r)
+    found = interval_above("their correlation r", (printed.low, printed.high), published_r)
     return Claim(
         "Section 4.3",
         f"The online and the offline {quantity} correlate as closely as published",
         published=f"r = {published_r:g}",
-        printed=Evidence(text, outcome),
-        reason=f"Over 100 perturbations of one network, r must pass {published_r:g}. Our block "
-        f"estimate, another method, gives {ours.r:.2f}. The conclusion is the claim of Appendix B.",
+        printed=Evidence(text, *found),
+        remark="It is taken over 100 perturbations of one network. Our block estimate, another "
+        f"method, gives {ours.r:.2f}. The conclusion is the claim of Appendix B, below.",
         moral=moral,
     )
 
 
 def grids(points: float) -> Iterator[Claim]:
     """The claims of the appendices, on grids of settings."""
-    yield _few_settings_fail(points, "Oracle IRM", "oracle_irm", working="oracle_irm")
+    yield _few_settings_fail(
+        points, "Oracle IRM", "the penalty's weight", "oracle_irm", working="oracle_irm"
+    )
     algorithm2 = "variance_gating_printed_algorithm2"
     gating = _GATING | {"printed": algorithm2}
-    yield _few_settings_fail(points, "Gating", algorithm2, **gating)
+    yield _few_settings_fail(
+        points, "Gating", "the printed rule's step for the gates", algorithm2, **gating
+    )
     none_works = _no_baseline_works()
     yield none_works
     yield _baselines_fail_in_two_ways(points, moral=none_works.outcome)
     yield _pwb_is_less_sensitive()
 
 
-def _few_settings_fail(points: float, name: str, row: str, **forms: str) -> Claim:
-    """Table 4: the share of settings that fail is under (the published count + ``points``) / 36."""
+def _few_settings_fail(points: float, name: str, p: str, row: str, **forms: str) -> Claim:
+    """Table 4: the share of settings that fail is under (the published count + ``points``) / 36.
+
+    ``p`` says what the paper's knob of that name does in this method.
+    """
     published = results.published("table4_failures").failures[row]
     most = published + points
     knobs = decisive_knobs(recorded("table4"))
@@ -320,24 +341,29 @@ def _few_settings_fail(points: float, name: str, row: str, **forms: str) -> Clai
         failed = recorded("table4", method=method).failed
         text = f"{failed.sum()} fail"
         if failed.any():
-            text += f", mostly by `{knobs[method]}`"
-        return Evidence(text, lies(failed, below=most / _TABLE4_SETTINGS))
+            text += f", mostly by {_KNOBS[knobs[method]]}"
+        outcome = lies(failed, below=most / _TABLE4_SETTINGS)
+        low, high = (_TABLE4_SETTINGS * end for end in interval(failed))
+        why = f"{failed.sum()} fail, which on similar settings could be {low:.0f} to {high:.0f}"
+        return Evidence(text, outcome, why)
 
     return Claim.tested(
         "Table 4",
         f"{name} fails in few of {_TABLE4_SETTINGS} settings",
         published=f"{published:g} fail",
-        reason=f"The count's binomial interval must lie under {most:g}. So few "
-        "settings can show a far lower count, but not an equal one.",
+        remark=f"The whole of that range must lie under {most:g}, the paper's count plus {points}. "
+        f"With only {_TABLE4_SETTINGS} settings the range is wide, so even the paper's own count "
+        f"would not pass. The knob p is {p}.",
         test=test,
         **forms,
     )
 
 
-def _without_exception(is_exception: pd.Series, verb: str) -> Evidence:
+def _without_exception(is_exception: pd.Series, verb: str, what: str) -> Evidence:
     """A claim about every setting of a grid needs no interval: one exception refutes it."""
     outcome = Outcome.FAILS if is_exception.any() else Outcome.HOLDS
-    return Evidence(f"{is_exception.sum()} of {len(is_exception)} {verb}", outcome)
+    count = f"{is_exception.sum()} of {len(is_exception)}"
+    return Evidence(f"{count} {verb}", outcome, f"{count} settings {what}")
 
 
 def _no_baseline_works() -> Claim:
@@ -348,8 +374,8 @@ def _no_baseline_works() -> Claim:
         "Appendix A",
         "No setting lets an online baseline ignore colour",
         published="none does",
-        printed=_without_exception(works, "do"),
-        reason=f"A setting counts if both its accuracies reach {FAILS_BELOW}, on one seed.",
+        printed=_without_exception(works, "do", f"reach {FAILS_BELOW} both seen and unseen"),
+        remark="Each has one seed.",
     )
 
 
@@ -362,9 +388,9 @@ def _baselines_fail_in_two_ways(points: float, moral: Outcome) -> Claim:
         "Appendix A",
         "Every failed baseline sits near 50% or uses colour",
         published="every one",
-        printed=_without_exception(~is_at_chance & ignores_colour, "do neither"),
-        reason=f"An exception is over {points} points from 50, with seen and unseen accuracy "
-        "alike, as when only a few digits are learnt. The paper concludes that none works.",
+        printed=_without_exception(~is_at_chance & ignores_colour, "do neither", "do neither"),
+        remark=f"Such a setting is over {points} points from 50, with seen and unseen accuracy "
+        "alike, as when only a few digits are learnt. The paper's conclusion is that none works.",
         moral=moral,
     )
 
@@ -373,10 +399,11 @@ def _pwb_is_less_sensitive() -> Claim:
     """Tables 5 and 6: the sd, over each grid, of a setting's lower accuracy. It decides nothing."""
     irm_sd = recorded("table5")[ONLINE].min(axis=1).std()
     pwb_sd = recorded("table6")[ONLINE].min(axis=1).std()
+    why = "each setting has one seed, and PwB*'s grid has gentler knobs than IRM's"
     return Claim(
         "Tables 5, 6",
         "PwB* is less sensitive to its settings than IRM",
         published="not shown",
-        working=Evidence(f"sd {pwb_sd:.1f} against {irm_sd:.1f}", Outcome.UNCLEAR),
-        reason="Each setting has one seed, and PwB*'s grid has gentler knobs.",
+        working=Evidence(f"sd {pwb_sd:.1f} against {irm_sd:.1f}", Outcome.UNCLEAR, why),
+        remark="The sd is that of the lower of the two accuracies, over the settings.",
     )

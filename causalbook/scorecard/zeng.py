@@ -20,7 +20,15 @@ from causalbook.scorecard.evidence import (
     published_accuracies,
     recorded,
 )
-from causalbook.scorecard.rule import lies
+from causalbook.scorecard.findings import below
+
+# What each row of Table 2 is, to follow its name.
+_CLICK_MODELS = {
+    "mainstream": "is a network that learns from the logs of the platform's usual policy",
+    "randomized": "is a network that learns from logs in which ads were ranked at random",
+    "mixture": "is a network that learns from the usual policy's logs and randomized ones",
+    "robust_nn_printed": "learns from the same logs as Mixture, with its penalty",
+}
 
 
 def robust_networks(points: float) -> Iterator[Claim]:
@@ -34,7 +42,7 @@ def _colour_misleads() -> Claim:
     """Section 4.1: the baseline tests below chance, when colour follows the digit or the label."""
 
     def is_misled(runs: pd.DataFrame) -> Evidence:
-        return Evidence(mean_text(runs, OFFLINE), lies(runs.test, below=CHANCE))
+        return Evidence(mean_text(runs, OFFLINE), *below("test accuracy", runs.test, CHANCE))
 
     return Claim(
         "Section 4.1",
@@ -42,20 +50,20 @@ def _colour_misleads() -> Claim:
         published="it does",
         printed=is_misled(recorded("printed_colouring")),
         working=is_misled(recorded("zeng_table1", method="baseline")),
-        reason="Test accuracy must fall below 50, which needs colour to follow the noisy label.",
+        remark="The paper's text makes colour follow the digit. We make it follow the noisy label.",
     )
 
 
 def _table1_accuracies(points: float) -> Iterator[Claim]:
     """Table 1: a claim for each of its six pairs of accuracies."""
     claim = partial(published_accuracies, points, "Table 1", table="zeng_table1")
-    memorised = "the published training accuracy is more than any rule earns on new examples"
+    memorised = "The published training accuracy is more than any rule earns on new examples."
     yield claim("The baseline", row="baseline", aside=memorised, working="baseline")
     yield claim("The greyscale model", row="greyscale", aside=memorised, working="greyscale")
     yield claim(
         "The adversarial network",
         row="adversarial",
-        aside="the critic's training is ours",
+        aside="The paper does not say how its critic was trained, so that is our choice.",
         working="adversarial",
     )
     yield claim(
@@ -65,11 +73,11 @@ def _table1_accuracies(points: float) -> Iterator[Claim]:
         printed="posterior_matching_printed",
         working="posterior_matching",
     )
-    yield claim("IRM", row="irm", aside="the training schedule is ours", working="irm")
+    yield claim("IRM", row="irm", aside="The training schedule is ours.", working="irm")
     yield claim(
         "Robust NN",
         row="robust_nn_printed",
-        aside="its second classifier learns to ignore the environment",
+        aside="Its second classifier learns to ignore the environment, and so pays no penalty.",
         printed="robust_nn_printed",
     )
 
@@ -81,7 +89,7 @@ def _irm_is_best() -> Claim:
         "Table 1",
         "IRM has the best test accuracy of the four approaches",
         published="it has",
-        reason="It must beat each of the other three.",
+        remark="",
         test=ahead("zeng_table1", "test", rivals),
         working="irm",
     )
@@ -101,7 +109,7 @@ def _table2_figures() -> Iterator[Claim]:
             "Table 2",
             f"{name} has the published AUC / RIG / prediction error",
             published=" / ".join(figures[["auc", "rig", "prediction_error"]]),
-            reason="The logs are private.",
+            remark=f"Only the authors have the logs. {name} {_CLICK_MODELS[row]}.",
         )
 
 
@@ -114,8 +122,8 @@ def _robust_nn_is_best() -> Claim:
         "Table 2",
         "Robust NN predicts clicks best after a change of policy",
         published=f"a lead of {published_lead:.4f}",
-        reason="Its RIG must beat each rival's on our simulator, which meets the paper's "
-        "assumptions.",
+        remark="We compare RIG, the share of the log loss that a model saves, on our simulator, "
+        "which meets the paper's assumptions.",
         test=ahead("zeng_table2", "rig", rivals, digits=5),
         printed="robust_nn_printed",
     )
