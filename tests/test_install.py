@@ -10,10 +10,13 @@ import tomllib
 import venv
 from pathlib import Path
 
+import nbformat
 import pytest
 import yaml
 from packaging.requirements import Requirement
 
+from causalbook.chapter import downloads
+from causalbook.chapter.repository import NOTEBOOK_BRANCH, Repository
 from causalbook.worlds.tables import simulate
 
 pytestmark = pytest.mark.chapters
@@ -118,17 +121,36 @@ def test_a_wheel_works_read_only_without_a_home_and_under_a_downloaded_chapter(
     assert (tmp_path / "outputs" / "introduction" / "figure1.png").exists()
 
 
-def test_a_git_url_works_and_so_does_a_users_own_installed_job(environment, tmp_path):
+def git(folder, *command):
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
+    unsigned = ["-c", "commit.gpgsign=false"]
+    return subprocess.check_output(["git", *author, *unsigned, *command], cwd=folder, text=True)
+
+
+def test_a_download_installs_from_a_git_url_and_a_users_own_installed_job_works(
+    environment, tmp_path
+):
     repository, project = tmp_path / "repository", tmp_path / "project"
     for folder in ("causalbook", "book/recorded"):
         shutil.copytree(ROOT / folder, repository / folder)
     for file in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / file, repository)
-    author = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
-    for command in (["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "test"]):
-        subprocess.run(["git", *command], cwd=repository, check=True, capture_output=True)
-    environment.install(f"git+{repository.as_uri()}")
-    environment.run("-c", "import causalbook.worlds.mdp as m; m.ColoredMDP().draw(9)")
+    for command in (["init"], ["add", "."], ["commit", "-m", "test"]):
+        git(repository, *command)
+    published = Repository(repository.as_uri(), git(repository, "rev-parse", "HEAD").strip())
+
+    # This chapter needs images. It has no data folder, so they must come with the install.
+    source = nbformat.read(ROOT / "book" / "benchmark.ipynb", 4)
+    nbformat.write(downloads.readable(source, {}, published), tmp_path / "download.ipynb")
+    environment.run("-m", "ipykernel", "install", "--sys-prefix")
+    assert not list(environment.packages.glob("causalbook*"))
+    offline = {"PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0"}  # pip reads the 0 as "none"
+    environment.run(
+        "-m", "papermill", "download.ipynb", "out.ipynb", CAUSALBOOK_DATA=os.devnull, **offline
+    )
+    assert (environment.packages / "causalbook" / "recorded" / "table1.csv").exists()
+    assert (environment.packages / "causalbook" / "plots" / "moving" / "gating.html").exists()
+    assert (tmp_path / "outputs" / "benchmark" / "coloured_digits.png").exists()
 
     project.mkdir()
     for name, text in OWN_PROJECT.items():
@@ -137,6 +159,26 @@ def test_a_git_url_works_and_so_does_a_users_own_installed_job(environment, tmp_
     assert [environment.run("-c", OWN_RUN) for _ in range(2)] == [["ran", "10"], ["10"]]
     (environment.packages / "my_method.py").write_text("SCALE = 30")
     assert environment.run("-c", OWN_RUN) == ["ran", "150"]
+
+
+def test_the_workflow_puts_the_downloads_where_the_colab_buttons_lead(tmp_path):
+    jobs = yaml.safe_load((ROOT / ".github/workflows/book.yml").read_text())["jobs"]
+    assert "CAUSALBOOK_REPOSITORY" in jobs["run"]["env"]
+    git(tmp_path, "init", "--bare", "remote")
+    for run in ("first", "second"):  # the second finds the branch already there
+        clone = tmp_path / run
+        git(tmp_path, "init", run)
+        git(clone, "remote", "add", "origin", tmp_path / "remote")
+        (clone / "README.md").touch()
+        git(clone, "add", ".")
+        git(clone, "commit", "-m", "test")
+        (clone / "site/_sources/student").mkdir(parents=True)
+        for file in (f"{run}.ipynb", f"student/{run}.ipynb", "parameters.ipynb", "index.md"):
+            (clone / "site/_sources" / file).touch()
+        script = jobs["notebooks"]["steps"][-1]["run"]
+        subprocess.run(["bash", "-ec", script], cwd=clone, check=True, capture_output=True)
+    files = git(tmp_path / "remote", "ls-tree", "-r", "--name-only", NOTEBOOK_BRANCH)
+    assert files.split() == ["second.ipynb", "student/second.ipynb"]
 
 
 def test_make_finds_conda_where_command_is_no_program(tmp_path):

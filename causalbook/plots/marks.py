@@ -18,9 +18,9 @@ _FILLED = 0.8  # the share of a row's height that its marks or its band take up
 # Each form of a method, and how far below the middle of its row it is drawn.
 _FORMS = {"as printed": -0.25, "as released": 0.0, "working": 0.25}
 _LEFT_ALONE = 100  # the loss that the strategies are relative to
-# Set by eye: each run's part of a pile's mark, in square points, and the least pile to fit a number.
-_AREA_OF_A_RUN = 16
-_NUMBERED_FROM = 4
+# These two were set by eye.
+_WHOLE_PILE = 580  # square points, of a mark that holds all of a method's runs
+_LEAST_NUMBERED = 0.1  # the share of them whose mark has room for a number
 
 
 def _rule_rows(axis: Any, count: int, ends: tuple[float, float]) -> None:
@@ -82,14 +82,17 @@ def dots(
     return _marks(long, row=by, x="value", by="variable", label=label, ceiling=ceiling)
 
 
-def _pile_up(axis: Any, counts: pd.Series, look: dict[str, Any]) -> None:
-    """A mark for each (x, y) in the index of ``counts``, with an area that is its count."""
-    x, y = (counts.index.get_level_values(level) for level in (0, 1))
-    style = {"color": look["color"], "marker": look["marker"], "alpha": 0.5, "linewidth": 0}
-    axis.scatter(x, y, _AREA_OF_A_RUN * counts, **style)
+def _pile_up(axis: Any, x: pd.Series, y: pd.Series, look: dict[str, Any]) -> None:
+    """A mark for each distinct (x, y), whose area is its share of all the runs at that y."""
+    runs = pd.DataFrame({"x": x, "y": y})
+    marks = runs.value_counts().reset_index()  # the largest first, so that none is hidden
+    marks["share"] = marks["count"] / marks.y.map(y.value_counts())
+    style = {"color": look["color"], "marker": look["marker"], "edgecolor": "white", "zorder": 3}
+    axis.scatter(marks.x, marks.y, _WHOLE_PILE * marks.share, linewidth=0.4, **style)
     axis.scatter([], [], label=look["label"], **style)  # of the usual size, for the legend
-    for place, count in counts[counts >= _NUMBERED_FROM].items():
-        axis.annotate(count, place, ha="center", va="center_baseline", fontsize=7, zorder=4)
+    number = {"color": "white", "fontsize": 7, "weight": "bold", "ha": "center", "va": "center"}
+    for mark in marks[marks.share >= _LEAST_NUMBERED].to_dict("records"):
+        axis.text(mark["x"], mark["y"], mark["count"], **number)
 
 
 def piles(tables: Tables, ceiling: float = CEILING) -> Figure:
@@ -99,9 +102,8 @@ def piles(tables: Tables, ceiling: float = CEILING) -> Figure:
     for axis, (title, table) in zip(axes, tables.items(), strict=True):
         for number, (value, lane) in enumerate({"seen": -0.23, "unseen": 0.23}.items()):
             place = table.method.map(names.index) + lane
-            counts = table.groupby([table[value].round(), place]).size()
-            _pile_up(axis, counts, labels.look_of(value, number))
-        axis.axvline(ceiling, color=GREY, linewidth=0.5, zorder=0, label=f"Ceiling, {ceiling:g}%")
+            _pile_up(axis, table[value].round(), place, labels.look_of(value, number))
+        labels.mark_ceiling(axis.axvline, ceiling)
         axis.set(xlabel=axis_label("accuracy"), xlim=(0, 100))
         set_title(axis, title)
         _rule_rows(axis, len(names), ends=(0, 100))

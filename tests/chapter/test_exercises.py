@@ -33,7 +33,7 @@ def run(statements, names):
 
 
 def without_the_chapters_results(name):
-    """A chapter's imports and plain versions. A check that needs no more holds at any parameters."""
+    """A chapter's imports and plain versions. A check that needs no more fits any parameters."""
     names = {}
     for cell in without_solutions(SOURCES[name]).cells:
         tags = cell.metadata.get("tags", [])

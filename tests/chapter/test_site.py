@@ -10,6 +10,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import nbformat
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -30,6 +31,34 @@ CLIPPED = """what => {
             || e.scrollWidth > e.clientWidth + 1)
         .map(e => e.innerText.slice(0, 80));
 }"""
+# With every table scrolled to its start or to its end, the texts of the cells that are not whole:
+# cut by a box that clips them, overflowing their own cell, or under another cell.
+COVERED = """toEnd => [...document.querySelectorAll('article.bd-article table')].flatMap(table => {
+    let [left, right] = [0, innerWidth];
+    for (let box = table; box.matches('article *'); box = box.parentElement) {
+        box.scrollLeft = toEnd ? box.scrollWidth : 0;
+        if (getComputedStyle(box).overflowX === 'visible') continue;
+        left = Math.max(left, box.getBoundingClientRect().left);
+        right = Math.min(right, box.getBoundingClientRect().right);
+    }
+    const cells = [...table.querySelectorAll('th, td')].filter(cell => cell.checkVisibility());
+    const boxes = cells.map(cell => cell.getBoundingClientRect());
+    const overlap = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+        && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 1;
+    return cells.filter((cell, i) => boxes[i].left < left - 1 || boxes[i].right > right + 1
+        || cell.scrollWidth > cell.clientWidth + 1
+        || boxes.some((other, j) => i !== j && overlap(boxes[i], other)))
+        .map(cell => cell.innerText.slice(0, 80));
+})"""
+# Lines of code that take more than one line of the page.
+WRAPPED = """[...document.querySelectorAll('.cell_input pre, .highlight-python pre')]
+    .filter(code => !code.closest('.tag_parameters, .cell_output')).flatMap(code => {
+        code.style.whiteSpace = 'pre';
+        const wraps = code.scrollWidth > code.clientWidth + 1;
+        code.style.whiteSpace = '';
+        return wraps ? [code.textContent.slice(0, 80)] : [];
+    })"""
+TWO_FRAMES = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
 SQUEEZED = """[...document.querySelectorAll('table.dataframe td')]
     .filter(cell => cell.innerText.length > 80 && cell.clientWidth < 120)
     .map(cell => cell.innerText)"""
@@ -79,6 +108,12 @@ def page(site, lacking):
         yield page
 
 
+def resize(page, width):
+    page.set_viewport_size({"width": width, "height": 900})
+    page.evaluate(TWO_FRAMES)  # in which the tables are measured, and then stacked
+    page.wait_for_function("document.documentElement.scrollWidth <= innerWidth + 1")
+
+
 @pytest.mark.parametrize("name", PAGES)
 def test_a_page_is_clean_and_its_links_lead_somewhere(site, name):
     html = (SITE / f"{name}.html").read_text()
@@ -96,27 +131,52 @@ def test_a_page_renders_offline_wide_narrow_and_dark(site, page, name):
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.evaluate(BARE_FIGURES) == []
     page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
-    # On a phone a table may scroll by itself, under a shadow that says so. 680 pixels is A4's text.
     for media, width, what in [
         ("screen", 1280, "table, div.math mjx-container"),
-        ("screen", 390, "pre"),
-        ("print", 680, "table, pre"),
+        ("screen", 390, "table, pre, .moving"),
+        ("print", 680, "table, pre"),  # the width of A4's text
     ]:
         page.emulate_media(media=media)
-        page.set_viewport_size({"width": width, "height": 900})
-        page.wait_for_function("document.documentElement.scrollWidth <= innerWidth + 1")
+        resize(page, width)
         assert page.evaluate(CLIPPED, what) == [], (media, width)
+        if width == 390:
+            assert page.evaluate(COVERED, False) == page.evaluate(COVERED, True) == []
+        if width == 1280:
+            assert page.evaluate(WRAPPED) == []
+            assert page.locator("table.stacked").count() == 0
     page.emulate_media(media="screen")
     page.evaluate("document.documentElement.dataset.theme = 'dark'")
     for width in (390, 1280):
-        page.set_viewport_size({"width": width, "height": 900})
+        resize(page, width)
         assert page.evaluate(FAINT) == [], width
         assert page.evaluate(SQUEEZED) == [], width
 
 
+def test_a_stacked_table_keeps_every_label_and_a_scrolling_one_would_be_caught(site, page):
+    resize(page, 390)
+    page.goto(f"{site}/feature_discovery.html")
+    page.evaluate(TWO_FRAMES)
+    table = page.locator("#table-3 table.stacked", has_text="published").first
+    row = table.locator("tbody tr", has_text="Oracle IRM, rule 1")
+    columns = row.locator("td").evaluate_all("cells => cells.map(cell => cell.dataset.column)")
+    sources = "this run", "recorded", "published"
+    assert columns == [f"{source}: {value}" for source in sources for value in ("seen", "unseen")]
+
+    page.goto(f"{site}/spurious_features.html")
+    page.add_style_tag(content="table.dataframe:not(.stacked) { min-width: 500px }")
+    page.evaluate(TWO_FRAMES)
+    grouped = page.locator("table.stacked").last.locator("tbody tr")
+    labels = [row.locator("th:visible").all_inner_texts() for row in grouped.all()]
+    assert len(labels) == 6 and {len(pair) for pair in labels} == {2}
+    assert labels[0][0] == labels[1][0] != labels[2][0]
+
+    unstack = "document.querySelectorAll('table').forEach(table => table.className = 'dataframe')"
+    assert page.evaluate(f"() => {{ {unstack}; return ({COVERED})(true) }}")
+
+
 def test_the_verdicts_fit_a_phone_and_dark_mode_prints_in_black(site, page):
-    page.set_viewport_size({"width": 390, "height": 900})
     page.goto(f"{site}/scorecard.html")
+    resize(page, 390)
     assert page.evaluate(CLIPPED, ".cell_output table.table") == []
     page.evaluate("document.documentElement.dataset.theme = 'dark'")
     colour = "text => getComputedStyle(text).color"
@@ -138,8 +198,11 @@ def test_no_page_shows_a_methods_code_name(site):
         assert not re.findall(rf"<t[hd][^>]*>({codes})<", page)
 
 
-def test_a_chapter_reads_in_jupyterlab(page, tmp_path):
-    shutil.copy(ROOT / "book" / "spurious_features.ipynb", tmp_path)
+def test_a_chapter_reads_in_jupyterlab_and_its_figure_moves(page, tmp_path):
+    notebook = nbformat.read(ROOT / "book" / "spurious_features.ipynb", 4)
+    show = 'from causalbook.plots import moving\nmoving.figure("gating")'
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(show))
+    nbformat.write(notebook, tmp_path / "spurious_features.ipynb")
     folders = {f"JUPYTER_{name}_DIR": str(tmp_path / name) for name in ("RUNTIME", "CONFIG")}
     command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
     command += ["--LabApp.news_url=None", "--LabApp.extension_manager=readonly", tmp_path]
@@ -156,6 +219,13 @@ def test_a_chapter_reads_in_jupyterlab(page, tmp_path):
             text = tab.inner_text(".jp-Notebook")
             assert "Welford's method" in text.replace("’", "'")
             assert not re.findall(r"\{cite|\{eq\}|\$\$|\(running-mean\)", text)
+
+            tab.wait_for_selector(".jp-Notebook-ExecutionIndicator[data-status=idle]")
+            tab.locator(".jp-CodeCell .cm-content").first.press("Control+Enter")
+            tab.locator("moving-gating [name=gates]").press("Space", timeout=120_000)
+            tab.locator("moving-gating [name=noise]").press("ArrowLeft")
+            tab.wait_for_selector("moving-gating label b:text('20%')")
+            tab.wait_for_selector("moving-gating [role=status]:has-text('red, green')")
             tab.close()
         finally:
             lab.terminate()
@@ -170,9 +240,34 @@ def test_a_page_prints_as_a_pdf(page, tmp_path):
     assert b"/Title (Exercises)" in pdf.read_bytes()  # its outline
 
 
-def test_search_finds_a_chapter(site, page):
+def test_search_finds_a_chapter_and_quotes_only_its_text(site, page):
     page.goto(f"{site}/search.html?q=Table+3")
     page.wait_for_selector("#search-results a[href*='feature_discovery']")
+    page.goto(f"{site}/search.html?q=colour+lies")
+    excerpt = page.inner_text("#search-results li:has(a[href='benchmark.html']) .context")
+    assert "The question" in excerpt
+    assert not re.findall(r"\.ipynb|\.pdf|Contents|Download|Show code", excerpt)
+
+
+@pytest.mark.parametrize("name", CHAPTERS)
+def test_a_chapter_links_to_its_parameters_and_its_api_and_downloads_in_plain_markdown(site, name):
+    html = (SITE / f"{name}.html").read_text()
+    [bar] = re.findall(r'<nav class="chapter-links".*?</nav>', html)
+    links = re.findall(r'href="(\w+\.html)#([\w.-]+)"', bar)
+    assert links[0][0] == "parameters.html" and 'href="api.html"' in bar
+    assert all(f'id="{anchor}"' in (SITE / page).read_text() for page, anchor in links)
+    if name == "spurious_features":
+        assert ("api.html", "causalbook.selection.OnlineLearner") in links
+
+    for folder in ("_sources", "_sources/student"):
+        assert f'href="{folder}/{name}.ipynb"' in bar
+        notebook = nbformat.read(SITE / folder / f"{name}.ipynb", 4)
+        nbformat.validate(notebook)
+        text = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+        assert not re.findall(r"\{[\w:]+\}`|:::|```\{|\$\$ \(|\]\((?!https://|file://)", text)
+        assert ("<summary>Solution" in text) == (folder == "_sources")
+        numbers = re.findall(r'class="eqno">\((\d+)\)', html)
+        assert re.findall(r"\\tag\{(\d+)\}", text) == numbers
 
 
 def test_the_scorecard_links_to_the_very_table(site):
@@ -200,12 +295,24 @@ def test_a_solution_is_printed_whole_or_not_at_all(site, page):
     page.emulate_media(media="screen")
 
 
-def test_jupyter_book_alone_executes_a_chapter(tmp_path):
+def test_jupyter_book_alone_executes_a_chapter_and_links_to_a_known_repository(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("CAUSALBOOK_REPOSITORY", "https://github.com/owner/name")
+    monkeypatch.setenv("CAUSALBOOK_REVISION", "v1")
     for name in ("_config.yml", "references.bib", "introduction.ipynb"):
         shutil.copy(ROOT / "book" / name, tmp_path)
     (tmp_path / "_toc.yml").write_text("format: jb-book\nroot: introduction")
     subprocess.run([BUILDER, "build", tmp_path], check=True, capture_output=True)
-    assert "winter: outline" in (tmp_path / "_build" / "html" / "introduction.html").read_text()
+    built = tmp_path / "_build" / "html"
+    html = (built / "introduction.html").read_text()
+    assert "winter: outline" in html
+    colab = "https://colab.research.google.com/github/owner/name/blob/colab-notebooks"
+    assert f'"{colab}/introduction.ipynb">Open in Colab' in html
+    assert f'"{colab}/student/introduction.ipynb"' in html
+    assert '"https://github.com/owner/name/blob/v1/book/introduction.ipynb">Source' in html
+    download = (built / "_sources" / "introduction.ipynb").read_text()
+    assert "git+https://github.com/owner/name@v1" in download
     assert (tmp_path / "outputs" / "introduction" / "figure1.png").exists()
 
 

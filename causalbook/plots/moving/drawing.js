@@ -46,6 +46,6 @@ function say(element, words) {
 
 /** Show what a slider stands for, in its label and to a screen reader. */
 function showValue(slider, words) {
-  say(slider.parentElement.querySelector("output"), words);
+  say(slider.parentElement.querySelector("b"), words);
   slider.setAttribute("aria-valuetext", words);
 }
