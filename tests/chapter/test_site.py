@@ -220,9 +220,10 @@ def test_a_chapter_reads_in_jupyterlab_and_its_figure_moves(page, tmp_path):
             assert "Welford's method" in text.replace("’", "'")
             assert not re.findall(r"\{cite|\{eq\}|\$\$|\(running-mean\)", text)
 
-            tab.wait_for_selector(".jp-Notebook-ExecutionIndicator[data-status=idle]")
+            tab.set_default_timeout(120_000)
+            tab.get_by_text("| Idle").wait_for()
             tab.locator(".jp-CodeCell .cm-content").first.press("Control+Enter")
-            tab.locator("moving-gating [name=gates]").press("Space", timeout=120_000)
+            tab.locator("moving-gating [name=gates]").press("Space")
             tab.locator("moving-gating [name=noise]").press("ArrowLeft")
             tab.wait_for_selector("moving-gating label b:text('20%')")
             tab.wait_for_selector("moving-gating [role=status]:has-text('red, green')")
