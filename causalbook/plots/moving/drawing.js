@@ -17,7 +17,11 @@ function scale(from, to, start, end) {
 }
 
 function text(x, y, words, anchor = "start", more = "") {
-  return `<text x="${x}" y="${y}" text-anchor="${anchor}" ${more}>${words}</text>`;
+  const shown = String(words).replace(
+    "_iid",
+    '<tspan baseline-shift="sub" font-size="9">iid</tspan>',
+  );
+  return `<text x="${x}" y="${y}" text-anchor="${anchor}" ${more}>${shown}</text>`;
 }
 
 /** A line through points [x, y]. `dashes` are the lengths of its strokes and gaps. */

@@ -72,7 +72,7 @@ function drawStrip(run, isUnseen) {
       text(x, 72, guess === label ? "✓" : "✗", "middle"),
     ];
   });
-  const names = [text(0, 34, "input"), text(0, 56, "label"), text(0, 72, "guess")];
+  const names = [text(0, 34, "input"), text(0, 56, "label"), text(0, 72, "right?")];
   const title = `From the ${isUnseen ? "unseen" : "seen"} world (● red, ■ green)`;
   return panel(title, 80, [names, columns]);
 }
@@ -95,10 +95,9 @@ function drawAccuracies(run, isUnseen) {
 function drawCourses({ history }) {
   const x = scale(0, STEPS, LEFT, RIGHT);
   const latentY = scale(0.7, 1, 70, 20);
-  const largest = Math.ceil(
-    2 * Math.max(1.5, ...history.flatMap((at) => at.weights.map(Math.abs))),
-  );
-  const weightY = scale(-largest / 2, largest / 2, 236, 96);
+  const sizes = history.flatMap((at) => at.weights.map(Math.abs));
+  const largest = Math.max(2.5, ...sizes); // most runs stay within the first, so the axis holds still
+  const weightY = scale(-largest, largest, 236, 96);
   const curves = NAMES.map((name, i) => {
     const points = history.map((at) => [x(at.step), weightY(at.weights[i])]);
     if (i < DIGITS) return line(points, GREY, 0.6);
@@ -106,11 +105,11 @@ function drawCourses({ history }) {
     const [endX, endY] = points.at(-1) ?? [LEFT, weightY(0)];
     return [line(points, COLOURS[i], 2), text(endX + 3, endY + side, name)];
   });
-  return panel("The latent, hidden from the learner", 270, [
+  return panel(`The latent (mean of each ${RECORD_EVERY} steps)`, 270, [
     [0.8, 0.9].map((tick) => text(LEFT - 5, latentY(tick) + 4, tick, "end")),
     line(history.map((at) => [x(at.step), latentY(at.latent)]), INK, 1.5),
     text(0, 90, "The weights (digits in grey)", "start", 'font-weight="bold"'),
-    [-1, 0, 1].map((tick) => text(LEFT - 5, weightY(tick) + 4, tick, "end")),
+    [-2, -1, 0, 1, 2].map((tick) => text(LEFT - 5, weightY(tick) + 4, tick, "end")),
     line([[LEFT, 96], [LEFT, 236], [RIGHT, 236]], INK),
     curves,
     [0, 50000, 100000, 150000].map((at) => text(x(at), 250, at.toLocaleString("en"), "middle")),
@@ -137,7 +136,7 @@ function drawEvidence({ learner }) {
       i < DIGITS ? "" : text(middle, top - 5, ratio.toFixed(1), "middle"),
     ];
   });
-  return panel("Each weight's v / v_iid, at the rule's last look", 270, [
+  return panel("Each weight's v / v_iid, on a log scale", 270, [
     [1, 10, 100].map((tick) => text(LEFT - 5, y(tick) + 4, tick, "end")),
     line([[LEFT, 24], [LEFT, 236], [WIDTH, 236]], INK),
     bars,
@@ -145,7 +144,7 @@ function drawEvidence({ learner }) {
     line([[46, 32], [66, 32]], INK, 2),
     text(72, 36, "threshold for the gate"),
     line([[46, 48], [66, 48]], INK, 1, "4 3"),
-    text(72, 52, "v = v_iid, as by chance"),
+    text(72, 52, "v = v_iid, as in a random order"),
   ]);
 }
 
