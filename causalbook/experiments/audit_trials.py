@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from causalbook._support.cache import Job
-from causalbook.experiments._jobs import audits
+from causalbook.experiments._jobs import audits, deployed
 from causalbook.runs import Runner, grid
-from causalbook.worlds import documented, real_tables
+from causalbook.worlds import deployments, documented, real_tables
 from causalbook.worlds.awkward_tables import TRAPS
 
 _STEADY_RUNS_FOR_EACH_REVERSAL = 4  # as a rare false alarm takes more runs to measure
@@ -43,6 +43,22 @@ def real_alarms(runner: Runner, seed: int, runs: int) -> pd.DataFrame:
     groups = table.groupby(["role", "table", "version", "detector"], sort=False)
     percent = 100 * groups[["any", "first", "stable"]].mean()
     return percent.assign(runs=runs).reset_index()
+
+
+def deployed_faults(runner: Runner, seed: int, runs: int) -> pd.DataFrame:
+    """Each fault of one column, under each deployed model, on each real table where it does harm.
+
+    Columns: ``table``, ``model``, ``fault``, ``seed``, ``detector``; the factor by which the fault
+    raised the loss (``harm``); and whether that column came ``first``, was ``dated``, and was
+    called ``stable``.
+    """
+    cases = grid(
+        table=deployments.TABLES,
+        model=deployments.MODELS,
+        fault=deployments.FAULTS,
+        seed=range(seed, seed + runs),
+    )
+    return runner.run(deployed.on_deployment, cases)
 
 
 def real_changes(runner: Runner) -> pd.DataFrame:
