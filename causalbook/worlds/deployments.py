@@ -6,12 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from causalbook._support.checks import check_choice
 from causalbook._support.substreams import Substream
@@ -94,15 +91,6 @@ def losses(model: Any, X: pd.DataFrame, y: pd.Series) -> np.ndarray:
     return -np.log(right.clip(np.finfo(float).eps))
 
 
-def numbers_and_indicators() -> Any:
-    """A first step for a model that takes only numbers: standardised, with no blanks."""
-    numbers = make_pipeline(SimpleImputer(), StandardScaler())
-    levels = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-    return make_column_transformer(
-        (numbers, make_column_selector(dtype_include="number")), remainder=levels
-    )
-
-
 @cache
 def _deployed(table: str, model: str) -> tuple[pd.DataFrame, Any]:
     """The later rows of a table, and a model that was fitted to the earlier ones."""
@@ -118,7 +106,7 @@ def _deployed(table: str, model: str) -> tuple[pd.DataFrame, Any]:
         estimator = kind(early_stopping=True, random_state=0)
     else:
         last = LogisticRegression(max_iter=1000) if is_binary else Ridge()
-        estimator = make_pipeline(numbers_and_indicators(), last)
+        estimator = make_pipeline(real_tables.numbers_and_indicators(), last)
     seen = training[names].dropna(axis=1, how="all")
     return rows[len(training) :].reset_index(drop=True), estimator.fit(seen, y)
 

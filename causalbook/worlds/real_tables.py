@@ -6,8 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, logit
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.impute import SimpleImputer
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from causalbook._support.checks import check_choice
 from causalbook._support.thinning import evenly_spaced
@@ -15,12 +20,14 @@ from causalbook.worlds._draws import moment_of_change, table_rng
 from causalbook.worlds.tables import flights
 
 VERSIONS = ("real", "shuffled", "unchanging", "planted", "units", "dead")
+NETWORK_VERSIONS = ("unchanging_network", "planted_network")
 # The size of a planted effect, for each sd of its column. Both are arbitrary.
 REVERSAL_IN_LOG_ODDS = 0.5  # for a two-valued target
 REVERSAL_IN_SDS = 0.4  # for a quantity, in sds of its residuals
 _BINARY = 2  # distinct values
 _MOSTLY = 0.5  # a larger share of rows than this is most of them
 _ALL_ROWS = 10**6  # more than any of these tables has
+_HIDDEN_UNITS = 32  # small, so that it fits a table in a second
 
 
 class Question(NamedTuple):
@@ -251,8 +258,9 @@ def version(
       model-based bootstrap). A quantity gets that model's residuals, shuffled.
     - ``"planted"`` adds to that an effect of one column, which changes its sign half way.
     - ``"units"`` and ``"dead"`` are unchanging, but from some row on one column's record breaks.
+    - The curved model is boosted trees, or a small network if ``kind`` ends in ``"_network"``.
     """
-    check_choice("kind", kind, VERSIONS)
+    check_choice("kind", kind, VERSIONS + NETWORK_VERSIONS)
     table = load(name, most_rows)
     question = _EVERY[name]
     rng = table_rng(seed)
@@ -265,11 +273,12 @@ def version(
 
     y = table[question.target]
     is_binary = y.nunique() == _BINARY
-    scores = _curved_scores(name, most_rows)
+    relation = _network_scores if kind in NETWORK_VERSIONS else _tree_scores
+    scores = relation(name, most_rows)
     residuals = y.to_numpy() - scores
     candidates = _plantable(table[question.columns.split()])
     altered = None
-    if kind == "planted":
+    if kind.startswith("planted"):
         altered = candidates.columns[rng.integers(candidates.shape[1])]
         size = REVERSAL_IN_LOG_ODDS if is_binary else REVERSAL_IN_SDS * residuals.std()
         sign = np.where(time < time[len(time) // 2], 1, -1)
@@ -289,7 +298,7 @@ def version(
 
 
 @cache
-def _curved_scores(name: str, most_rows: int) -> np.ndarray:
+def _tree_scores(name: str, most_rows: int) -> np.ndarray:
     """One relation for all time: boosted trees' log-odds or means, fitted to the real target."""
     table = _load(name, most_rows)
     question = _EVERY[name]
@@ -299,6 +308,29 @@ def _curved_scores(name: str, most_rows: int) -> np.ndarray:
     if y.nunique() == _BINARY:
         return HistGradientBoostingClassifier(**settings).fit(X, y).decision_function(X)
     return HistGradientBoostingRegressor(**settings).fit(X, y).predict(X)
+
+
+def numbers_and_indicators() -> Any:
+    """A first step for a model that takes only numbers: standardised, with no blanks."""
+    numbers = make_pipeline(SimpleImputer(), StandardScaler())
+    levels = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    return make_column_transformer(
+        (numbers, make_column_selector(dtype_include="number")), remainder=levels
+    )
+
+
+@cache
+def _network_scores(name: str, most_rows: int) -> np.ndarray:
+    """The same from a network with one hidden layer, which has smooth curves and interactions."""
+    table = _load(name, most_rows)
+    question = _EVERY[name]
+    X = numbers_and_indicators().fit_transform(table[question.columns.split()])
+    y = table[question.target]
+    settings = {"hidden_layer_sizes": _HIDDEN_UNITS, "early_stopping": True, "random_state": 0}
+    if y.nunique() == _BINARY:
+        return logit(MLPClassifier(**settings).fit(X, y).predict_proba(X)[:, 1])
+    standardised = (y - y.mean()) / y.std()
+    return y.mean() + y.std() * MLPRegressor(**settings).fit(X, standardised).predict(X)
 
 
 def _plantable(columns: pd.DataFrame) -> pd.DataFrame:
