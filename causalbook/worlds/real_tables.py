@@ -174,7 +174,12 @@ LATER_QUESTIONS = {
         "infant_mortality fertility region",
     ),
     "rain": Question(
-        "crch/RainIbk", "OGIMET and NOAA", "rain", "rownames", "rainfc.1 rainfc.2 rainfc.3 rainfc.4"
+        "crch/RainIbk",
+        "OGIMET and NOAA",
+        "rain",
+        "rownames",
+        "rainfc.1 rainfc.2 rainfc.3 rainfc.4",
+        derive=lambda table: {"rownames": pd.to_datetime(table.rownames)},
     ),
     "covid": Question(
         "medicaldata/covid_testing",
