@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 
 from causalbook._support.style import BLUE, GREY, ORANGE, panels
 
-_COLOURS = {"unstable": ORANGE, "broken": ORANGE, "inconclusive": GREY}
+_COLOURS = {"unstable": ORANGE, "broken": ORANGE, "inconclusive": GREY, "rose": "black"}
+_NORMAL_95 = 1.96  # standard errors on either side of a 95% band
 
 
 class Panel(NamedTuple):
@@ -41,14 +42,21 @@ def _places(times: pd.Index) -> pd.Index:
 
 
 def _draw(axis: Any, blocks: pd.DataFrame, row: pd.Series) -> None:
-    when, colour = _places(blocks.index), _COLOURS.get(row.verdict, BLUE)
-    is_record = "mean" in blocks
-    line = blocks["mean" if is_record else "weight"]
-    band = blocks["std"] if is_record else 1.96 * blocks.get("error", 0)
+    when = _places(blocks.index)
+    colour = _COLOURS.get(row.verdict, BLUE)
+    if "loss" in blocks:
+        line = blocks.loss
+        band = 0
+        axis.set_ylabel(blocks.units.iloc[0].capitalize())
+    elif "mean" in blocks:  # a column's record, whose blank stretch must show
+        line = blocks["mean"]
+        band = blocks["std"]
+        axis.set(xlim=when[[0, -1]], ylabel="Own values, ± sd")
+    else:
+        line = blocks.weight
+        band = _NORMAL_95 * blocks.get("error", 0)
     axis.fill_between(when, line - band, line + band, color=colour, alpha=0.25, linewidth=0)
     axis.plot(when, line, color=colour)
-    if is_record:  # whose blank stretch must show
-        axis.set(xlim=when[[0, -1]], ylabel="Own values, ± sd")
     if "fitted" in blocks and row.verdict == "unstable":
         axis.plot(when, blocks.fitted, color="black", linewidth=0.8)
     dates = row.reindex(["changed_at", "ended_at", "earliest", "latest"]).dropna()

@@ -16,13 +16,16 @@ COLUMNS = [
     *["verdict", "effect", "p_value", "v_share", "note", "bound", "change"],
     *["changed_at", "earliest", "latest", "ended_at", "before", "after", "cost"],
 ]
+DATE_COLUMNS = ["column", "changed_at", "earliest", "latest", "before", "after"]
+LEVEL_NAME = "(the level)"
 _FORMATS = dict.fromkeys(("effect", "bound"), "{:.3g}".format) | {
     "p_value": "{:.2g}".format,
     "v_share": "{:.2f}".format,
     "cost": "{:.1%}".format,
 }
 _SHOWN = ["verdict", "effect", "bound", "p_value", "cost", "note"]
-_MOST_PANELS = 24
+_MOST_PANELS = 24  # eight rows of three, which is a page
+_LINE = 88  # characters, in the printed report
 # MathJax, in JupyterLab and on the site, would set a name such as $x$ as mathematics.
 _NO_MATHS = "tex2jax_ignore mathjax_ignore"
 
@@ -54,6 +57,11 @@ class Report:
         How the target was read.
     changes
         For each unstable or broken column, a description of the change.
+    dates
+        A row for every change, as a column may have several, and for the level's.
+    loss, loss_by_block
+        When the model's loss rose, if it did, with its mean ``before`` and ``after``; and its mean
+        in each block of time. The model is yours, if you gave one that was fitted.
     """
 
     table: pd.DataFrame
@@ -63,10 +71,13 @@ class Report:
     units: str
     weights: dict[Hashable, pd.DataFrame]
     reading: str = ""
-    changes: dict[Hashable, str] | None = None  # a report of format 1 or 2 has none of these
+    changes: dict[Hashable, str] | None = None
     level: pd.Series = None
     level_weights: pd.DataFrame = None
     records: dict[Hashable, pd.DataFrame] | None = None
+    dates: pd.DataFrame = None
+    loss: pd.Series = None
+    loss_by_block: pd.Series = None
 
     @property
     def unstable(self) -> list[Hashable]:
@@ -75,7 +86,7 @@ class Report:
 
     @property
     def broken(self) -> list[Hashable]:
-        """The names of the columns that went dead, went blank or changed their units."""
+        """The names of the columns that went dead or blank, or changed their units or labels."""
         return self.table.index[self.table.verdict == "broken"].tolist()
 
     def _summary(self) -> str:
@@ -89,26 +100,31 @@ class Report:
             "Stable does not mean causal."
         )
 
+    def _paragraphs(self) -> list[str]:
+        return [self._summary()] if self.loss is None else [self._summary(), self.loss.note]
+
     def _shown(self) -> pd.DataFrame:
         if self.level is None:
             return self.table
-        level = pd.DataFrame([self.level[_SHOWN].tolist()], ["(the level)"], _SHOWN)
+        level = pd.DataFrame([self.level[_SHOWN].tolist()], [LEVEL_NAME], _SHOWN)
         return pd.concat([self.table[_SHOWN], level]).rename_axis("column")
 
     def __repr__(self) -> str:
         shown = self._shown()
         table = shown.drop(columns="note").to_string(formatters=_FORMATS, na_rep="")
         notes = [
-            textwrap.fill(f"{name}: {note}", 88, subsequent_indent="  ")
+            textwrap.fill(f"{name}: {note}", _LINE, subsequent_indent="  ")
             for name, note in shown.note.items()
             if note
         ]
-        parts = [textwrap.fill(self._summary(), 88), table, "\n".join(notes)]
+        paragraphs = [textwrap.fill(text, _LINE) for text in self._paragraphs()]
+        parts = [*paragraphs, table, "\n".join(notes)]
         return "\n\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
         table = self._shown().reset_index().to_html(formatters=_FORMATS, na_rep="", index=False)
-        markup = f"<p>{html.escape(self._summary())}</p>{table}".replace("$", "<span>$</span>")
+        paragraphs = "".join(f"<p>{html.escape(text)}</p>" for text in self._paragraphs())
+        markup = f"{paragraphs}{table}".replace("$", "<span>$</span>")
         return f'<div class="{_NO_MATHS}">{markup}</div>'
 
     def to_csv(self) -> str:
@@ -119,7 +135,8 @@ class Report:
     def plot(self, columns: Sequence[Hashable] | None = None) -> "Figure":
         """Each weight over time with a 95% band, or a broken column's own values, and any date.
 
-        By default it shows the worst 24 columns, after the level if that is unstable.
+        By default it shows the worst 24 columns, after the loss if that rose, and the level if that
+        is unstable.
         """
         from causalbook.stability.drawing import Panel, figure_of
 
@@ -132,4 +149,8 @@ class Report:
         shown = [Panel(str(name), blocks[name], rows[name]) for name in names]
         if columns is None and self.level is not None and self.level.verdict == "unstable":
             shown.insert(0, Panel("The level", self.level_weights, self.level))
+        if columns is None and self.loss is not None and pd.notna(self.loss.changed_at):
+            blocks = self.loss_by_block.to_frame("loss").assign(units=self.loss_by_block.name)
+            finding = pd.concat([self.loss, pd.Series({"verdict": "rose"})])
+            shown.insert(0, Panel("The model's loss", blocks, finding))
         return figure_of(shown, self.units)

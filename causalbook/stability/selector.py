@@ -17,7 +17,8 @@ from causalbook._support.checks import check_choice, check_count
 from causalbook._support.pickling import packed, unpacked
 from causalbook._support.validation import validate_data, whole_or_nothing
 from causalbook.stability.auditing import FEWEST_ROWS, MIN_EFFECT, assess, check_settings
-from causalbook.stability.auditing.basis import Model
+from causalbook.stability.auditing.deployed import task_of
+from causalbook.stability.auditing.models import Model
 from causalbook.stability.reading.table import MAX_COLUMNS, load, refuse_disorder
 from causalbook.stability.reading.target import TASKS
 from causalbook.stability.report import Report
@@ -71,7 +72,10 @@ class Reservoir:
         )
         time, group = "time" if "time" in frame else "row", "group" if "group" in frame else None
         table = load(frame, "y", time, range(len(names)), group=group, task=task)
-        return replace(table, columns=table.columns.set_axis(names, axis=1))
+        given = pd.DataFrame(X, columns=names)
+        return replace(
+            table, columns=table.columns.set_axis(names, axis=1), source=given.__getitem__
+        )
 
 
 _PARTS = {"sample": Reservoir}
@@ -174,7 +178,7 @@ class StableFeatureSelector(SelectorMixin, BaseEstimator):
     def _audit(self) -> Report:
         if self.sample_.seen < FEWEST_ROWS:
             raise NotEnoughData(f"There are too few rows: {self.sample_.seen}, not {FEWEST_ROWS}.")
-        table = self.sample_.table(self._names(), self.task)
+        table = self.sample_.table(self._names(), self.task or task_of(self.model))
         return assess(
             table, self.alpha, model=self.model, min_effect=self.min_effect, seed=self.seed
         )

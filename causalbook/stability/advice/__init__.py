@@ -17,7 +17,7 @@ from causalbook._support.thinning import evenly_spaced
 from causalbook.stability.advice.backtest import ORIGINS, History, boosted_trees
 from causalbook.stability.advice.plans import IN_WORDS, plans
 from causalbook.stability.auditing import FEWEST_ROWS, assess
-from causalbook.stability.auditing.relatives import restates
+from causalbook.stability.auditing.design import left_out
 from causalbook.stability.reading.own_terms import both_readings
 from causalbook.stability.reading.table import Source, Time
 from causalbook.stability.table import NotEnoughData, Table
@@ -148,7 +148,7 @@ def advise(
     whole, own = both_readings(frame_or_path, target, time, columns, **reading)
     rows = evenly_spaced(len(whole.y), most_rows)
     table, own = whole.rows(rows), own.rows(rows)
-    names = [n for n, each in table.columns.items() if not restates(each, table.y, own.has_classes)]
+    names = [n for n in table.columns if n not in left_out(table)]
     if estimator is None:  # the code should ask for no column that the trees ignore
         names = [names[place] for place in Encoding(own.columns[names]).columns]
     if not any(table.columns[names].nunique() > 1) or table.when.iloc[0] == table.when.iloc[-1]:

@@ -10,7 +10,7 @@ from sklearn import metrics
 from causalbook._support.checks import check_number
 from causalbook.stability.advice.backtest import linear_model
 from causalbook.stability.auditing import MIN_EFFECT, assess
-from causalbook.stability.auditing.basis import Model
+from causalbook.stability.auditing.models import Model
 from causalbook.stability.reading.table import Source, Time, load
 from causalbook.stability.report import Report
 from causalbook.stability.table import Table

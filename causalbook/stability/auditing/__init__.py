@@ -1,25 +1,34 @@
 """The audit: a verdict for every column. The test behind it is in ``scan``."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from causalbook._support.checks import check_count, check_number
-from causalbook.stability.auditing import description, verdicts
-from causalbook.stability.auditing.basis import Model, check_model
-from causalbook.stability.auditing.blame import BASELINE
-from causalbook.stability.auditing.contrasts import contrasts, examine
-from causalbook.stability.auditing.design import build
-from causalbook.stability.auditing.relatives import restates
+from causalbook._support.progress import progress
+from causalbook.stability.auditing import jumps, records, reporting, verdicts
+from causalbook.stability.auditing.contrasts import Contrast, contrasts
+from causalbook.stability.auditing.copies import near_copies
+from causalbook.stability.auditing.costs import MARGIN
+from causalbook.stability.auditing.deployed import task_of
+from causalbook.stability.auditing.design import Design, build, left_out
+from causalbook.stability.auditing.examination import Examination
+from causalbook.stability.auditing.models import Model, Watched, check_model
+from causalbook.stability.auditing.records import Record
+from causalbook.stability.auditing.timeline import MOST_CELLS, Timeline
+from causalbook.stability.auditing.verdicts import Judgement
 from causalbook.stability.reading.table import Source, Time, load
 from causalbook.stability.reading.target import FEWEST_IN_A_CLASS
-from causalbook.stability.report import COLUMNS, VERDICTS, Report
+from causalbook.stability.report import Report
 from causalbook.stability.table import NotEnoughData, Table
 
-FEWEST_ROWS = 100
-MIN_EFFECT = 0.04
-_ROWS_A_TERM = 10
+FEWEST_ROWS = 100  # the shortest table on which false alarms were measured
+MIN_EFFECT = 0.04  # ignoring a change so small adds under 0.2% to the loss
+_ROWS_A_TERM = 10  # the usual rule of thumb for a regression
+_MOST_SUMS = 10**7  # cells × terms², which keeps the sums of the widest table within a gigabyte
 
 
 def audit(
@@ -55,15 +64,19 @@ def audit(
     alpha
         The chance of any false alarm among them. The level is tested at ``alpha`` too.
     seed
-        Deals the rows into folds, if ``model`` is trees or an estimator.
+        Deals the rows into folds, for the models that the audit fits.
     group
         The column that says which rows come from one customer, patient or other unit.
     task
-        ``"classification"`` (or ``"binary"``, ``"multiclass"``), ``"count"`` or ``"regression"``.
-        By default it is read from the target's values, and the report says how.
+        ``"classification"`` (or ``"binary"``, ``"multiclass"``); ``"count"``, on which effects
+        multiply; ``"regression"``, on which they add; or ``"number"``, for whichever of those two
+        predicts held-out rows better. By default, text and a few common whole numbers are classes,
+        and the rest is a number. The report says which it took.
     model
-        The one relation that all periods are compared with: ``"curves"``, ``"trees"`` (which
-        adds boosted trees to those), ``"linear"`` or a scikit-learn estimator.
+        Your own model, already fitted, which gets its columns as you gave them. The report then
+        shows its loss, and what each column costs it. Otherwise the audit fits its own relation:
+        ``"curves"``, ``"trees"`` (which adds boosted trees to those), ``"linear"``, or any unfitted
+        scikit-learn estimator.
     min_effect
         A change that is shown to be smaller is called stable. It is half the weight's swing, in
         log-odds, the log of a count's rate, or sds of the residuals, per sd of the column.
@@ -81,17 +94,21 @@ def audit(
     ['green']
     """
     check_settings(alpha, model, min_effect, seed)
+    task = task or task_of(model)
     table = load(frame_or_path, target, time, columns, group=group, task=task, encoding=encoding)
     return assess(table, alpha, model=model, min_effect=min_effect, seed=seed)
 
 
 def check_settings(alpha: float, model: Model, min_effect: float, seed: int) -> None:
+    """Refuse bad settings before any file is read."""
     check_number("alpha", alpha, 0, 1, strict=True)
     check_number("min_effect", min_effect)
     check_count("seed", seed, 0)
     check_model(model)
 
 
+# Trees wait for all their threads at every split, which takes ages if another job has a core.
+@threadpool_limits.wrap(1, "openmp")
 def assess(
     table: Table,
     alpha: float,
@@ -103,69 +120,150 @@ def assess(
     """Audit a table that is already typed and in order."""
     check_settings(alpha, model, min_effect, seed)
     _require_enough(table)
-    restating = [
-        n for n, column in table.columns.items() if restates(column, table.y, table.has_classes)
-    ]
-    columns = table.columns.drop(columns=restating) if restating else table.columns
-    regressions, reading = contrasts(table)
+    whole = Timeline(table.when)
+    target_record = records.of_target(table, whole, alpha)
+    if target_record and target_record.kind == "dead":  # such rows say nothing of any column
+        table = table.rows(np.delete(np.arange(len(table.y)), target_record.rows(whole, True)))
+        _require_enough(table)
 
-    def examined(sound: list[Hashable]) -> verdicts.Verdicts:
-        found = verdicts.Verdicts(design := build(columns, table.dates, sound), {}, {})
-        _require_rows(table, _ROWS_A_TERM * len(design.names))
-        counts = dict.fromkeys(design.terms, len(design.terms)) | {BASELINE: 1}
-        levels = {name: alpha / count / len(regressions) for name, count in counts.items()}
-        by_regression = [examine(table, design, each, levels, model, seed) for each in regressions]
-        for name, level in levels.items():
-            results = [each[name] for each in by_regression if each]
-            row, found.weights[name] = verdicts.judged(results, min_effect, len(table.y))
-            found.rows[name] = row | {"p_value": min(1, row["p_value"] * alpha / level)}
-        return found
+    timeline = Timeline(table.when)
+    reasons = left_out(table)
+    columns = table.columns.drop(columns=list(reasons)) if reasons else table.columns
+    design = build(columns)
+    _require_rows(table, _ROWS_A_TERM * sum(len(part.tested) for part in design.parts.values()))
+    regressions, reading = contrasts(table, design)
+    events = _records(columns, design, regressions, timeline, alpha)
+    faults = {name: record for name, record in events.items() if record.kind}
+    design = _without_false_values(columns, design, faults, timeline)
+    watched = Watched(model, table, design, regressions, alpha, seed)
 
-    final = mended = examined([])
-    if jumped := [name for name, f in mended.design.faults.items() if f.kind == "rescaled"]:
-        raw = examined(jumped)
-        if sound := [n for n in jumped if verdicts.is_real_jump(n, mended, raw, table.when)]:
-            final = raw if sound == jumped else examined(sound)
-    verdicts.mark_faults(final, columns, table.when)
-    verdicts.mark_copies(final)
-    notes = dict.fromkeys(restating, "restates the target, so the others were tested without it")
+    found, level = _weights(table, design, regressions, watched, faults, alpha, min_effect)
+    found |= {name: verdicts.untestable(reason) for name, reason in reasons.items()}
+    for name, record in events.items():
+        verdicts.add_record(found[name], record, "It", timeline)
+    if target_record:
+        verdicts.add_record(level, target_record, f"The target {table.target}", whole)
+    verdicts.add_copies(found, near_copies(design))
+    _add_costs(found, level, watched, timeline, alpha)
+    for name, note in design.notes.items():
+        if note and name not in faults:
+            found[name].notes.append(note)
+
     units = regressions[0].units if len(regressions) == 1 else f"log-odds of {table.target}"
-    return _report(table, final, final.design.notes | table.unread | notes, alpha, units, reading)
+    return reporting.report(table, found, level, watched, alpha, units, reading)
 
 
-def _report(
-    table: Table, final: verdicts.Verdicts, notes: dict, alpha: float, units: str, reading: str
-) -> Report:
-    (_, rows, weights), names = final, list(table.columns)
-    level = pd.Series(rows.pop(BASELINE), COLUMNS, name="level").drop("v_share")
-    found = pd.DataFrame(
-        [rows.get(name, {"verdict": "untestable"}) for name in names],
-        pd.Index(names, name="column", tupleize_cols=False),
-        [*COLUMNS, "gain"],
-    )
-    broken = [name for name, row in rows.items() if row["verdict"] == "broken"]
-    notes |= dict.fromkeys(broken, "")  # whose blanks may be of our making
-    remarks = ([rows.get(name, {}).get("note"), notes.get(name)] for name in names)
-    found["note"] = [" ".join(filter(None, each)) for each in remarks]
-    found["v_share"] /= found.v_share.sum()
-    gains = found.pop("gain").astype(float).round(6)
-    return Report(
-        found.iloc[np.lexsort([-gains, found.verdict.map(VERDICTS.index)])],
-        len(table.y),
-        table.dropped,
-        alpha,
-        units,
-        level_weights=weights.pop(BASELINE),
-        weights=weights,
-        reading=reading,
-        changes={name: row["note"] for name, row in rows.items() if row["verdict"] in VERDICTS[:2]},
-        level=level,
-        records={n: description.record(table.columns[n], table.when, table.dates) for n in broken},
-    )
+def _records(
+    columns: pd.DataFrame,
+    design: Design,
+    regressions: list[Contrast],
+    timeline: Timeline,
+    alpha: float,
+) -> dict[Hashable, Record]:
+    """What happened in the record of each column to which anything did."""
+    events = {}
+    for name in progress(columns.columns, "Reading records", columns.size):
+        column = columns[name].copy()  # a column of a row-major array is slow to scan
+        trial = partial(jumps.is_fault, column, name, design, regressions)
+        terms = design.parts[name].terms
+        record = records.of_column(column, terms, timeline, alpha / len(design.parts), trial)
+        if record:
+            events[name] = record
+    return events
+
+
+def _without_false_values(
+    columns: pd.DataFrame, design: Design, faults: dict[Hashable, Record], timeline: Timeline
+) -> Design:
+    """The design, with blanks for values that are stuck or in other units."""
+    false = {name: fault for name, fault in faults.items() if fault.kind in ("dead", "rescaled")}
+    if not false:
+        return design
+    columns = columns.copy(deep=False)
+    for name, fault in false.items():
+        is_false = np.zeros(len(columns), bool)
+        is_false[fault.rows(timeline, doubtful=True)] = True
+        columns[name] = columns[name].mask(is_false)
+    return build(columns)
+
+
+def _weights(
+    table: Table,
+    design: Design,
+    regressions: list[Contrast],
+    watched: Watched,
+    faults: dict[Hashable, Record],
+    alpha: float,
+    min_effect: float,
+) -> tuple[dict[Hashable, Judgement], Judgement]:
+    """The judgement of each column's weight, and of the level, from every regression."""
+    edges = Timeline(table.when).edges
+    cells = min(MOST_CELLS, _MOST_SUMS // (1 + len(design.names)) ** 2)
+    results: dict[Hashable, list] = {name: [] for name in design.parts}
+    levels = []
+    for place, contrast in enumerate(regressions):
+        rows = contrast.rows if len(contrast.rows) < len(table.y) else slice(None)
+        timeline = Timeline(table.when.iloc[rows], cells)
+        middles = contrast.rows[timeline.middles]
+        is_faulty = {
+            name: (edges[fault.start] <= middles) & (middles < edges[fault.stop])
+            for name, fault in faults.items()
+        }
+        own = design.rows(rows)
+        scores = watched.scores(place, own)
+        model = watched.explained[place]
+        examination = Examination(contrast, own, timeline, model, scores, watched.curved)
+        group = None if table.group is None else table.group[rows]
+        by_column, level = examination.results(is_faulty, group, alpha / len(regressions))
+        levels.append(level)
+        for name, result in by_column.items():
+            results[name].append(result)
+    no_terms = "it has no two common values to compare"
+    found = {
+        name: verdicts.of_weight(each, min_effect) if each else verdicts.untestable(no_terms)
+        for name, each in results.items()
+    }
+    return found, verdicts.of_weight(levels, min_effect)
+
+
+def _add_costs(
+    found: dict[Hashable, Judgement],
+    level: Judgement,
+    watched: Watched,
+    timeline: Timeline,
+    alpha: float,
+) -> None:
+    """A column's cost is the worth that it lost or, if it changed, what refitting it would gain."""
+    costs = watched.costing()
+    names = [name for name in found if name in watched.explained[0].contributions]
+    lost = costs.lost(names)
+    has_risen = watched.periods.rise is not None
+    spoilt = 0.0
+    DEBUG.append({})
+    for name, judgement in found.items():
+        if judgement.verdict == "untestable" and not lost.get(name):
+            continue
+        # With no rise in the loss, a stable column's worth moves only by chance.
+        cost = lost.get(name, 0) if has_risen or judgement.verdict != "stable" else 0
+        DEBUG[-1][name] = (lost.get(name, 0), costs.misweighted(name), judgement.verdict, has_risen)
+        if judgement.verdict == "broken":
+            spoilt = max(spoilt, cost)
+        if judgement.verdict == "unstable":
+            cost = max(cost, costs.misweighted(name))
+        judgement.entries["cost"] = cost
+        if cost > MARGIN and "changed_at" not in judgement.entries:
+            fall = watched.fall_in_worth(name, alpha / len(found))
+            if fall:
+                verdicts.add_fall(judgement, fall, timeline)
+    level.entries["cost"] = costs.of_level(spoilt)
+
+
+DEBUG = []
 
 
 def _require_rows(table: Table, needed: int) -> None:
-    if (n := len(table.y)) < needed:
+    n = len(table.y)
+    if n < needed:
         raise NotEnoughData(f"There are too few rows: {n:,}, where these columns need {needed:,}.")
 
 

@@ -3,112 +3,107 @@
 A straight line through a curve tilts as a column drifts, though the relation has not changed.
 """
 
-from typing import Any, TypeAlias
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
 from scipy import linalg
-from sklearn.base import BaseEstimator, clone, is_classifier
-from threadpoolctl import threadpool_limits
 
-from causalbook._support.substreams import Substream
 from causalbook._support.thinning import evenly_spaced
-from causalbook.stability.auditing.design import MOST_IN_A_SAMPLE, Design
-from causalbook.stability.cross_fitting import FOLDS, out_of_fold
-from causalbook.stability.regression import LINEAR, LOGISTIC, Family
+from causalbook.stability.auditing.design import SAMPLE_ROWS, Design
+from causalbook.stability.auditing.glm import FREE_SD
 
-Model: TypeAlias = str | BaseEstimator
-_MOST_KNOTS, _KNOTS_A_COLUMN, _MOST_CLOCKS, _MOST_PRODUCTS = 150, 8, 4, 300
+# These were chosen by trial on the development tables: more of any costs time, and gains little.
+_KNOTS_A_COLUMN = 8
+_MOST_KNOTS = 150
+_EVIDENCE_A_KNOT = 25
+_MOST_CLOCKS = 4
+_MOST_PRODUCTS = 300
 _PERIODS = 64  # enough for the seasons of a dozen years to tell them apart
-# The prior sd of a weight, in sds of the target. It is twice this in log-odds.
-FREE_SD, _BEND_SD, _PRODUCT_SD = 2, 0.3, 0.05
+# The prior sd of a weight, in sds of the target. A larger one mimics more, and so finds less.
+_BEND_SD = 0.3
+_PRODUCT_SD = 0.05
 
 
-def check_model(model: Any) -> None:
-    is_named = isinstance(model, str) and model in ("curves", "trees", "linear")
-    if not is_named and (isinstance(model, type) or not hasattr(model, "predict")):
-        raise ValueError(
-            f"model must be 'curves', 'trees', 'linear' or a scikit-learn estimator, not {model!r}."
-        )
+class Curves:
+    """The terms, and bends in the lines of the numbers: a linear spline for each column.
+
+    A bend is max(0, x − knot), at evenly spaced quantiles. ``places`` gives each column's functions
+    among them all, and ``prior`` the sd of each one's weight.
+    """
+
+    def __init__(self, design: Design, evidence: float, bends: bool) -> None:
+        X = design.matrix[evenly_spaced(len(design.matrix), SAMPLE_ROWS)]
+        width = X.shape[1]
+        numbers = {n: p.tested[0] for n, p in design.parts.items() if p.tested and not p.is_flag}
+        affordable = min(_MOST_KNOTS, evidence / _EVIDENCE_A_KNOT) / max(1, len(numbers))
+        count = int(min(affordable, _KNOTS_A_COLUMN)) if bends else 0
+        self.places: dict[Hashable, list[int]] = {n: [*p.places] for n, p in design.parts.items()}
+        self._bent: list[int] = []
+        self._knots: list[float] = []
+        for name, term in numbers.items():
+            quantiles = np.quantile(X[:, term], np.linspace(0, 1, count + 2))
+            for knot in np.unique(quantiles)[1:-1]:
+                self.places[name].append(width + len(self._knots))
+                self._bent.append(term)
+                self._knots.append(knot)
+        self._centre = self._uncentred(X).mean(0)
+        self.prior = np.repeat([FREE_SD, _BEND_SD], [width, len(self._knots)])
+
+    def _uncentred(self, X: np.ndarray) -> np.ndarray:
+        return np.c_[X.astype(float), np.maximum(X[:, self._bent] - self._knots, 0)]
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        """The centred functions of some rows' terms. Shape (rows, len(prior))."""
+        return self._uncentred(X) - self._centre
 
 
-def _clocks(basis: np.ndarray, period: np.ndarray, most: int) -> np.ndarray:
-    """The combinations of a centred basis that best tell the periods apart, each of variance 1."""
-    by_period = pd.DataFrame(basis).groupby(period)
+def _clocks(functions: np.ndarray, period: np.ndarray, most: int) -> np.ndarray:
+    """The mixes of centred (n, p) ``functions`` that best tell the periods apart, of variance 1.
+
+    They are Fisher's discriminants. One is kept if the share of its variance that lies between
+    periods is more than chance gives, which is about (√p + √periods)² / n.
+    """
+    rows, width = functions.shape
+    if not (most and width):
+        return np.empty((width, 0))
+    by_period = pd.DataFrame(functions).groupby(period)
     means = by_period.mean().to_numpy() * np.sqrt(by_period.size().to_numpy())[:, None]
-    shares, clocks = linalg.eigh(means.T @ means, basis.T @ basis + np.eye(basis.shape[1]))
-    by_chance = (np.sqrt(basis.shape[1]) + np.sqrt(len(means))) ** 2 / len(basis)
-    return clocks[:, shares > by_chance][:, ::-1][:, :most] * np.sqrt(len(basis))
+    shares, clocks = linalg.eigh(means.T @ means, functions.T @ functions + np.eye(width))
+    by_chance = (np.sqrt(width) + np.sqrt(len(means))) ** 2 / rows
+    return clocks[:, shares > by_chance][:, ::-1][:, :most] * np.sqrt(rows)
 
 
 class Basis:
-    """Functions of a row's terms, and the ``prior`` sd of each one's weight.
+    """The functions b of a row, and the ``prior`` sd of each one's weight.
 
-    They are 1, the terms, bends in their lines, each term times each *clock*, and any ``scores``.
-    A clock is a combination of the columns that gives the time away. An interaction can pass for a
-    change only so far as it involves one.
+    They are 1, the ``curves``, each term times each *clock*, the cells beyond the caps, and any
+    model's ``scores``. A clock is a mix of the columns that gives the time away. An interaction can
+    pass for a change only so far as it involves one.
     """
 
     def __init__(
-        self, design: Design, date: np.ndarray, evidence: float, bends: bool, scores: np.ndarray
+        self, design: Design, curves: Curves, cell: np.ndarray, interact: bool, scores: np.ndarray
     ) -> None:
-        self.matrix, self.flags, self.scores = design.matrix, design.flags, scores
-        sample = evenly_spaced(len(date), MOST_IN_A_SAMPLE)
-        X, width = self.matrix[sample], self.matrix.shape[1]
-        numbers = [place.start for name, place in design.terms.items() if name not in design.levels]
-        each = int(min(min(_MOST_KNOTS, evidence / 25) / max(1, len(numbers)), _KNOTS_A_COLUMN))
-        knots = [
-            (term, knot)
-            for term in (numbers if bends else [])
-            for knot in np.unique(np.quantile(X[:, term], np.linspace(0, 1, each + 2)[1:-1]))
-            if X[:, term].min() < knot < X[:, term].max()
+        self._matrix = design.matrix
+        self._curves = curves
+        self._extra = np.hstack([design.beyond, scores]) if scores.size else design.beyond
+        width = design.matrix.shape[1]
+        sample = evenly_spaced(len(cell), SAMPLE_ROWS)
+        most = min(_MOST_CLOCKS, _MOST_PRODUCTS // max(1, width)) if interact else 0
+        period = cell[sample] * _PERIODS // (cell[-1] + 1)
+        self._clocks = _clocks(curves(design.matrix[sample]), period, most)
+        self.prior = np.r_[
+            FREE_SD,
+            curves.prior,
+            np.full(width * self._clocks.shape[1], _PRODUCT_SD),
+            np.full(self._extra.shape[1], FREE_SD),
         ]
-        self.bent, self.knots = np.array([term for term, _ in knots], int), [k for _, k in knots]
-        additive = self._additive(X)
-        self.centre = additive.mean(0)
-        most = bends * min(_MOST_CLOCKS, _MOST_PRODUCTS // max(1, width))
-        self.clocks = _clocks(additive - self.centre, date[sample] * _PERIODS // len(date), most)
-        counts = 1 + width, len(knots), width * self.clocks.shape[1], scores.shape[1]
-        self.prior = np.repeat([FREE_SD, _BEND_SD, _PRODUCT_SD, FREE_SD], counts)
-
-    def _additive(self, X: np.ndarray) -> np.ndarray:
-        return np.c_[X.astype(float), np.maximum(X[:, self.bent] - self.knots, 0)]
 
     def __call__(self, rows: slice) -> np.ndarray:
-        additive = self._additive(self.matrix[rows]) - self.centre
-        products = additive[:, : self.matrix.shape[1], None] * (additive @ self.clocks)[:, None]
-        return np.c_[
-            np.ones(len(additive)), additive, products.reshape(len(additive), -1), self.scores[rows]
-        ]
-
-
-def model_scores(
-    model: Model, design: Design, y: np.ndarray, family: Family, group: np.ndarray | None, seed: int
-) -> np.ndarray:
-    """An estimator's standardised scores, as one column. A group's rows are held out together."""
-    if model in ("curves", "linear"):
-        return np.empty((len(y), 0))
-    if model == "trees":
-        from sklearn.ensemble import HistGradientBoostingRegressor
-
-        model = HistGradientBoostingRegressor(early_stopping=True, random_state=seed % 2**32)
-    if is_classifier(model) and family is not LOGISTIC:
-        raise ValueError(f"{type(model).__name__} is a classifier, but the target is not classes.")
-    rng = np.random.default_rng([seed, Substream.RANDOM_FOLDS])
-    units = np.arange(len(y)) if group is None else np.unique(group, return_inverse=True)[1]
-    units = units if units.max() >= FOLDS else np.arange(len(y))
-    X, sample = pd.DataFrame(design.matrix, columns=design.names), evenly_spaced(len(y), 100_000)
-    has_margin = is_classifier(model) and not hasattr(model, "predict_proba")
-
-    def fit_and_score(learn: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        fitted: Any = clone(model).fit(X.iloc[sample[learn[sample]]], y[sample[learn[sample]]])
-        if is_classifier(model) and not has_margin:
-            return fitted.predict_proba(X[rows])[:, 1]
-        return (fitted.decision_function if has_margin else fitted.predict)(X[rows])
-
-    with threadpool_limits(1, "openmp"):  # small trees gain little, and stall on a busy machine
-        scores = out_of_fold(rng.permutation(units.max() + 1)[units] % FOLDS, fit_and_score, X.size)
-    if family is not LINEAR and not has_margin:
-        floor = min(y.mean(), 1 - y.mean() if family is LOGISTIC else 1) / 100
-        scores = family.link(scores.clip(floor, 1 - floor if family is LOGISTIC else None))
-    return (scores - scores.mean())[:, None] / (scores.std() or 1)
+        """The basis of some rows. Shape (rows, len(prior))."""
+        curves = self._curves(self._matrix[rows])
+        terms = curves[:, : self._matrix.shape[1]]
+        products = terms[:, :, None] * (curves @ self._clocks)[:, None]
+        products = products.reshape(len(curves), terms.shape[1] * self._clocks.shape[1])
+        return np.hstack([np.ones((len(curves), 1)), curves, products, self._extra[rows]])

@@ -1,122 +1,120 @@
-"""The regressions that a target calls for, and each column's result in one of them."""
+"""The regressions that a target calls for. Their link is chosen by a trial on held-out rows."""
 
-from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from causalbook.stability.auditing.basis import Basis, Model, model_scores
-from causalbook.stability.auditing.blame import BASELINE, blame
-from causalbook.stability.auditing.description import Course
-from causalbook.stability.auditing.design import Design
-from causalbook.stability.auditing.fitting import Regression
+from causalbook._support.thinning import evenly_spaced
+from causalbook.stability.auditing import glm
+from causalbook.stability.auditing.basis import Curves
+from causalbook.stability.auditing.course import PRICE
+from causalbook.stability.auditing.design import SAMPLE_ROWS, Design
+from causalbook.stability.auditing.fitting import segment_of_cell
+from causalbook.stability.auditing.timeline import Timeline
 from causalbook.stability.reading.extremes import capped
 from causalbook.stability.regression import LINEAR, LOGISTIC, POISSON, Family
-from causalbook.stability.table import Table, date_starts
+from causalbook.stability.table import Table
+
+_TARGET_TAIL = 0.01  # the target is capped only far beyond this quantile, where typos lie
+LEAST_MEAN = 0.01  # of the target's mean: a prediction of 0 or less has no logarithm
 
 
 class Contrast(NamedTuple):
-    """One regression: its rows, its target scaled for fitting, and the way back to its units."""
+    """One regression: its ``rows`` of the table, and its target ``y``, scaled for fitting.
 
-    rows: slice | np.ndarray
+    A score s is ``origin + unit × s`` in the ``units``. ``classes`` are the table's two values of
+    the target, if it has classes: the one that counts as 0, and then the one that counts as 1.
+    """
+
+    rows: np.ndarray
     y: np.ndarray
     family: Family
     units: str
     unit: float = 1
     origin: float = 0
+    classes: tuple[float, ...] = ()
 
 
-def contrasts(table: Table) -> tuple[list[Contrast], str]:
-    """The regressions, and how the target was read.
+def _of_classes(table: Table) -> tuple[list[Contrast], str]:
+    """Each class against the commonest, on the rows of those two.
 
-    Several classes are each compared with the commonest, on the rows of those two. That is the
-    multinomial logit, in which a third class's base rate makes no difference.
+    That is the multinomial logit, in which a third class's base rate makes no difference.
     """
-    y, name, every = table.y, table.target, slice(None)
-    if len(table.classes) == 2:
-        units, reading = f"log-odds of {name} = {table.classes[1]}", "two classes"
-        found, note = [Contrast(every, y, LOGISTIC, units)], ""
-    elif table.has_classes:
-        values, counts = np.unique(y, return_counts=True)
-        label = {v: table.classes[int(v)] if table.classes else f"{v:g}" for v in values}
-        base, found, note = values[counts.argmax()], [], ""
-        for value in values[values != base]:
-            rows = np.flatnonzero((y == value) | (y == base))
-            units = f"log-odds of {name} = {label[value]} against {label[base]}"
-            found.append(Contrast(rows, (y[rows] == value).astype(float), LOGISTIC, units))
-        reading = f"{len(values)} classes ({', '.join(label.values())})"
-    elif table.task == "count":
-        (y, note), reading = capped(y, 0.01, least_span=10), "a count"
-        units = f"the log of {name}'s rate"
-        found = [Contrast(every, y / y.mean(), POISSON, units, origin=np.log(y.mean()))]
+    values, counts = np.unique(table.y, return_counts=True)
+    if len(values) == len(table.classes) == 2:  # noqa: PLR2004
+        units = f"log-odds of {table.target} = {table.classes[1]}"
+        contrast = Contrast(np.arange(len(table.y)), table.y, LOGISTIC, units, classes=(0, 1))
+        return [contrast], "two classes"
+    base = values[counts.argmax()]
+    found = []
+    for value in values[values != base]:
+        rows = np.flatnonzero((table.y == value) | (table.y == base))
+        units = f"log-odds of {table.target} = {table.label(value)} against {table.label(base)}"
+        y = (table.y[rows] == value).astype(float)
+        if table.when.iloc[rows[0]] != table.when.iloc[rows[-1]]:  # or nothing can change
+            found.append(Contrast(rows, y, LOGISTIC, units, classes=(base, value)))
+    return found, f"{len(values)} classes ({', '.join(map(table.label, values))})"
+
+
+def as_quantity(y: np.ndarray, target: object) -> Contrast:
+    """The regression in which effects add."""
+    scaled = (y - y.mean()) / y.std()
+    return Contrast(np.arange(len(y)), scaled, LINEAR, f"units of {target}", y.std(), y.mean())
+
+
+def _as_count(y: np.ndarray, target: object) -> Contrast:
+    """The regression in which effects multiply."""
+    units = f"the log of {target}'s rate"
+    return Contrast(np.arange(len(y)), y / y.mean(), POISSON, units, origin=np.log(y.mean()))
+
+
+def with_segments(functions: np.ndarray, prior: np.ndarray, segment: np.ndarray) -> tuple:
+    """The regressors ``functions``, then 1, then an indicator for each segment; and their prior."""
+    indicators = segment[:, None] == np.unique(segment)
+    X = np.hstack([functions, np.ones((len(segment), 1)), indicators])
+    return X, np.r_[prior, np.full(1 + indicators.shape[1], glm.FREE_SD)]
+
+
+def _effects_multiply(table: Table, y: np.ndarray, design: Design) -> bool:
+    """Does a model in logs predict held-out rows better than one in the target's own units?
+
+    Both have a curve for each column and an intercept for each segment, and are fitted to every
+    second row. Their squared errors on the other rows are divided by the mean of their predictions,
+    so that the largest targets do not decide. The logs must win by the price of one parameter.
+    """
+    sample = evenly_spaced(len(y), SAMPLE_ROWS)
+    evidence = LINEAR.evidence(sample[::2])
+    timeline = Timeline(table.when)
+    segment = segment_of_cell(timeline, evidence)[timeline.cell[sample]]
+    curves = Curves(design, evidence, bends=True)
+    X, prior = with_segments(curves(design.matrix[sample]), curves.prior, segment)
+    learnt = sample[::2]
+    held_out = y[sample[1::2]]
+
+    weights = glm.fit(X[::2], as_quantity(y, "").y[learnt], LINEAR, prior)
+    added = y.mean() + y.std() * X[1::2] @ weights
+    weights = glm.fit(X[::2], _as_count(y, "").y[learnt], POISSON, prior)
+    multiplied = np.minimum(y.mean() * POISSON.mean(X[1::2] @ weights), y.max())
+
+    size = np.maximum(added + multiplied, LEAST_MEAN * y.mean())
+    if_added = np.sum((held_out - added) ** 2 / size)
+    if_multiplied = np.sum((held_out - multiplied) ** 2 / size)
+    return len(held_out) * (if_added - if_multiplied) > PRICE * if_multiplied
+
+
+def contrasts(table: Table, design: Design) -> tuple[list[Contrast], str]:
+    """The regressions, and a sentence on how the target was read."""
+    if table.has_classes:
+        found, reading = _of_classes(table)
     else:
-        (y, note), reading = capped(y, 0.01), "a quantity"
-        scaled = (y - y.mean()) / y.std()
-        found = [Contrast(every, scaled, LINEAR, f"units of {name}", y.std(), y.mean())]
-    reading += note and f", with {note}"
-    return found, f"The target {name} was read as {reading}.{table.remark}"
-
-
-class Result(NamedTuple):
-    """One weight in one regression. ``row`` is its part of the report.
-
-    ``reach`` is the bound on the scale of ``min_effect``, and ``risk`` is what a change so large
-    would add to the regression's ``loss``. ``gain`` ranks changes.
-    """
-
-    is_change: bool
-    row: dict[str, Any]
-    trajectory: pd.DataFrame
-    reach: float
-    risk: float
-    loss: float
-    gain: float
-
-
-def _clock(when: pd.Series, edges: np.ndarray) -> np.ndarray:
-    """Each cell's time, from 0 to 1."""
-    middles = (edges[:-1] + edges[1:]) // 2
-    if when.dtype.kind in "iufmM":
-        elapsed = when.iloc[middles] - when.iloc[0]
-        middles = (elapsed / (when.iloc[-1] - when.iloc[0])).to_numpy(float)
-    return (middles - middles[0]) / np.ptp(middles)
-
-
-def examine(
-    table: Table,
-    design: Design,
-    contrast: Contrast,
-    levels: dict[Hashable, float],
-    model: Model,
-    seed: int,
-) -> dict[Hashable, Result]:
-    """The result of each weight that ``levels`` gives a level of significance for."""
-    rows, y, family, units, unit, origin = contrast
-    design, when = design._replace(matrix=design.matrix[rows]), table.when.iloc[rows]
-    dates, group = date_starts(when), None if table.group is None else table.group[rows]
-    if len(dates) <= 2:  # two classes that were both seen on one date only
-        return {}
-    scores = model_scores(model, design, y, family, group, seed)
-    date = np.repeat(dates[:-1], np.diff(dates))
-    basis = Basis(design, date, family.evidence(y), model in ("curves", "trees"), scores)
-    regression = Regression(basis, y, family, dates)
-    findings = blame(regression, design.terms, levels, _clock(when, regression.edges), group)
-    pooled, results = regression.straight_line(), {}
-    yardstick = np.sqrt(regression.noise) if family is LINEAR else 1
-    for name, found in findings.items():
-        weights = pooled[found.change.terms] + (origin / unit if name == BASELINE else 0)
-        course = Course(found, regression, weights, design.levels.get(name), unit)
-        row = {
-            "effect": unit * found.effect,
-            "bound": unit * found.bound,
-            "p_value": found.p_value,
-        }
-        if found.is_change and name == BASELINE:
-            row |= course.change(f"The level of {table.target}", when, units)
-        elif found.is_change:
-            row |= course.change(f"The effect of {name}", when, f"{units}, per sd of {name}")
-        risk = found.bound**2 * regression.curvature.sum() / 2
-        sizes = found.bound / yardstick, risk, regression.loss, found.gain
-        results[name] = Result(found.is_change, row, course.trajectory(when), *sizes)
-    return results
+        y, capping = capped(table.y, _TARGET_TAIL)
+        can_be_tried = table.task == "number" and y.min() >= 0
+        if table.task == "count" or (can_be_tried and _effects_multiply(table, y, design)):
+            found = [_as_count(y, table.target)]
+            reading = "a count or an amount, on which effects multiply"
+        else:
+            found = [as_quantity(y, table.target)]
+            reading = "a quantity, on which effects add"
+        if capping:
+            reading += f", with {capping}"
+    return found, f"The target {table.target} was read as {reading}.{table.remark}"

@@ -1,7 +1,6 @@
-"""From typed columns to terms, which are the numbers that the regression works with."""
+"""From typed columns to the terms that the regression works with, and which columns have none."""
 
-import re
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,140 +8,143 @@ import pandas as pd
 
 from causalbook._support.progress import progress
 from causalbook._support.thinning import evenly_spaced
-from causalbook.stability.auditing.records import Fault, fault
-from causalbook.stability.reading.extremes import capped, listed, no_data_codes
-from causalbook.stability.table import MAX_CELLS, MAX_LEVELS, MAX_TERMS
+from causalbook.stability.reading.extremes import listed
+from causalbook.stability.table import MAX_CELLS, MAX_TERMS, Table
+from causalbook.stability.terms import LevelTerms, NumberTerms, Terms, learn_terms
 
-MAX_DISTINCT = 10_000
-MOST_IN_A_SAMPLE = 50_000  # rows
-_FEWEST_IN_A_LEVEL = 30
-_STRETCHES = 100
-_TIME = "stands in for time: it hardly varies within a period"
+SAMPLE_ROWS = 20_000  # for the trials and the audit's own model: enough to rank the columns
+_LEFT_BY_A_COPY = 1e-3  # the share of the error that a copy of the target may leave, as by typos
+_REPEATS_BY_CHANCE = 10  # where chance would give this many, numbers that never repeat are assigned
 
 
-class Untestable(Exception):
-    """A column has no weight to test. The message says why."""
+class Part(NamedTuple):
+    """One column's ``terms``, and their ``places`` in the matrix. ``tested`` are among those.
+
+    ``is_flag`` says that each term has only two values.
+    """
+
+    terms: Terms
+    places: list[int]
+    tested: list[int]
+    is_flag: bool
 
 
 class Design(NamedTuple):
-    """``terms`` gives each column's place in ``matrix``. ``flags`` gives that of a term's blanks.
+    """The (rows, terms) ``matrix``, and the part that each column has in it.
 
-    ``levels`` names a text column's terms: one for each level but the commonest.
+    ``beyond`` has a column for each capped number: how far each cell lay beyond its cap.
     """
 
     matrix: np.ndarray
-    terms: dict[Hashable, slice]
-    levels: dict[Hashable, list[str]]
-    flags: dict[int, int]
+    beyond: np.ndarray
+    parts: dict[Hashable, Part]
     names: list[str]
     notes: dict[Hashable, str]
-    faults: dict[Hashable, Fault]
+
+    def rows(self, which: slice | np.ndarray) -> "Design":
+        """The same terms for some of the rows."""
+        return self._replace(matrix=self.matrix[which], beyond=self.beyond[which])
 
 
-def _values(name: Hashable, column: pd.Series) -> np.ndarray:
-    """Numbers, or levels' numbers, with NaN for blanks."""
-    present = column.dropna()
-    if column.dtype.kind == "M":
-        raise Untestable("a date, which stands in for time")
-    if column.dtype == "category":
-        if present.nunique() > min(MAX_DISTINCT, max(MAX_LEVELS, len(present) / 2)):
-            raise Untestable("an identifier: it has too many different values")
-        values = column.cat.codes.where(column.notna()).to_numpy(float)
-    else:
-        values, numbers = column.to_numpy(float), present.to_numpy(float)
-        is_named = re.search(r"(?i:(^|[\W_])id$)|[a-z]I[dD]$", str(name))
-        is_dense = len(numbers) and np.ptp(numbers) < 10 * len(numbers)
-        if (is_named or is_dense) and (numbers == numbers.round()).all() and present.is_unique:
-            raise Untestable("an identifier: every whole number occurs once")
-    if present.empty or (len(present) == len(values) and np.ptp(values) == 0):
-        raise Untestable("empty" if present.empty else "constant")
-    return values
+def _is_identifier(cells: pd.Series) -> bool:
+    """Is it text that seldom repeats, or whole numbers that never do although chance would?
+
+    Among n whole numbers that are drawn from a range of R, about n² / 2R pairs are equal.
+    """
+    if cells.dtype == "category":
+        return cells.nunique() > max(2, len(cells) / 2)
+    numbers = cells.to_numpy()
+    by_chance = len(numbers) ** 2 / (2 * (np.ptp(numbers) + 1))
+    return by_chance > _REPEATS_BY_CHANCE and not np.any(numbers % 1) and cells.is_unique
 
 
-def _indicators(values: np.ndarray, names: pd.Index) -> tuple[np.ndarray, list[str], str]:
-    """A term for each common level, with blanks as a level and rare levels pooled."""
-    codes, names = np.nan_to_num(values + 1).astype(int), np.array(["(blank)", *names])
-    counts = np.bincount(codes)
-    if np.count_nonzero(np.diff(codes)) < 2 * np.count_nonzero(counts):
-        raise Untestable(_TIME)
-    common = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
-    common = common[counts[common] >= min(_FEWEST_IN_A_LEVEL, len(codes) / 20)]
-    if not len(common):
-        raise Untestable("an identifier: all its levels are rare")
-    terms, labels = codes[:, None] == common[1:], names[common[1:]].tolist()
-    if (is_rare := ~np.isin(codes, common)).any():
-        return np.c_[terms, is_rare], [*labels, "(other)"], "rare levels pooled"
-    return terms, labels, ""
+def _is_copy(column: pd.Series, y: np.ndarray, has_classes: bool) -> bool:
+    """Does this column alone leave nothing of the target to explain?
+
+    Each row's target is predicted by that of its nearest neighbour in the column, which is a
+    leave-one-out trial. The error is set against that of its neighbour in time, so that two series
+    which merely rise together are no copies. Numbers are compared by their ranks.
+    """
+    rows = evenly_spaced(len(y), SAMPLE_ROWS)
+    target = pd.factorize(y[rows], sort=True)[0]
+    ranks = pd.factorize(column.iloc[rows], sort=True)[0]
+    ties = np.random.default_rng(0).permutation(len(rows))
+
+    def error(order: np.ndarray) -> float:
+        steps = np.diff(target[order]).astype(float)
+        squares = np.count_nonzero(steps) if has_classes else steps @ steps
+        return squares - target.max()  # which even a perfect order has
+
+    return error(np.lexsort([ties, ranks])) < _LEFT_BY_A_COPY * error(np.arange(len(rows)))
 
 
-def _standardised(values: np.ndarray) -> tuple[np.ndarray, str]:
-    """Numbers with no-data codes blanked and tails capped, as one term, and a note of that."""
-    codes, blanks = no_data_codes(values), np.isnan(values).sum()
-    is_code = np.isin(values, codes)
-    values, capping = capped(np.where(is_code, np.nan, values), 0.1)
-    series = pd.Series(values - np.nanmean(values))
-    stretch = series.index * min(_STRETCHES, len(values) // 20) // len(values)
-    if not (series - series.groupby(stretch).transform("mean")).var() > 0.02 * series.var():
-        raise Untestable(_TIME if series.any() else "constant")
-    coded = f"{is_code.sum():,} far-off cells ({listed(codes)}) taken as blanks"
-    notes = coded if len(codes) else "", capping, f"{blanks:,} blanks filled" if blanks else ""
-    return (series / series.std()).to_numpy(np.float32)[:, None], "; ".join(filter(None, notes))
-
-
-def _fill(matrix: np.ndarray, blanks: dict[int, np.ndarray]) -> None:
-    """Fill each blank with its regression on the other terms, whose weights it then leaves be."""
-    for term, is_blank in blanks.items():
-        matrix[is_blank, term] = 0
-    for term, is_blank in blanks.items():
-        rows = np.flatnonzero(~is_blank)
-        known = matrix[rows[evenly_spaced(len(rows), MOST_IN_A_SAMPLE // 5)]].astype(float)
-        others = known * (np.arange(known.shape[1]) != term)
-        centre = others.mean(0)
-        others -= centre
-        gram = others.T @ others + 10 * np.eye(len(centre))
-        weights = np.linalg.solve(gram, known[:, term] @ others)
-        filled = matrix @ weights.astype(np.float32) - centre @ weights + known[:, term].mean()
-        matrix[is_blank, term] = filled[is_blank]
-
-
-def build(columns: pd.DataFrame, dates: np.ndarray, sound: Collection[Hashable] = ()) -> Design:
-    """The terms of every column that can be tested. Faults are mended, but in those ``sound``."""
-    design, parts = Design(np.empty(0), {}, {}, {}, [], {}, {}), []
-    date = np.repeat(dates[:-1], np.diff(dates))
-    for name in progress(columns.columns, "Checking columns", columns.size):
-        column = columns[name].copy()  # a column of a row-major array is slow to scan
-        is_text = column.dtype == "category"
-        try:
-            values = _values(name, column)
-            if name not in sound and (found := fault(values, is_text, date)):
-                design.faults[name], values = found, found.mended(values)
-            if is_text:
-                part, design.levels[name], note = _indicators(values, column.cat.categories)
-            else:
-                part, note = _standardised(values)
-        except Untestable as reason:
-            design.notes[name] = str(reason)
-            if name in design.faults and design.faults[name].kind == "rescaled":
-                del design.faults[name]  # what only marks time may well jump
+def left_out(table: Table) -> dict[Hashable, str]:
+    """The columns that do not belong in a model, each with the reason."""
+    reasons = dict(table.unread)
+    for name in progress(table.columns.columns, "Checking columns", table.columns.size):
+        column = table.columns[name]
+        cells = column.dropna()
+        if name in reasons:
             continue
-        first, design.notes[name] = len(design.names), note
-        design.terms[name] = slice(first, first + part.shape[1])
-        level_names = [f"{name}={level}" for level in design.levels.get(name, [])]
-        design.names.extend(level_names or [str(name)])
-        parts.append(part)
-        if (total := len(design.names)) > MAX_TERMS or total * len(columns) > MAX_CELLS:
+        if column.dtype.kind == "M":
+            reasons[name] = "a date, which stands in for time"
+        elif cells.empty:
+            reasons[name] = "empty"
+        elif len(cells) == len(column) and (cells == cells.iloc[0]).all():
+            reasons[name] = "constant"
+        elif _is_copy(column, table.y, table.has_classes):
+            reasons[name] = "a copy of the target, so the others were tested without it"
+        elif _is_identifier(cells):
+            reasons[name] = "an identifier: its values seldom or never repeat"
+    return reasons
+
+
+def _odd_cells(terms: NumberTerms, column: pd.Series, beyond: np.ndarray) -> str:
+    """A note of the cells that were not taken as they stood."""
+    notes = []
+    if len(terms.codes):
+        count = column.isin(terms.codes).sum()
+        notes.append(f"{count:,} far-off cells ({listed(terms.codes)}) count as blanks.")
+    if beyond.any():
+        furthest = column.iloc[np.abs(beyond).argmax()]
+        notes.append(f"{np.count_nonzero(beyond):,} far cells are capped, up to {furthest:.3g}.")
+    return " ".join(notes)
+
+
+def _tested(terms: Terms, places: list[int]) -> list[int]:
+    """The terms whose weights are tested. Of two levels, either says all."""
+    if isinstance(terms, NumberTerms):
+        return places[:1] if terms.varies else []
+    return places if len(places) > 2 else places[1:]  # noqa: PLR2004
+
+
+def _has_two_values(column: pd.Series) -> bool:
+    return bool(column.dropna().isin([column.min(), column.max()]).all())
+
+
+def build(columns: pd.DataFrame) -> Design:
+    """The terms of every column."""
+    rows = len(columns)
+    design = Design(np.empty((rows, 0), np.float32), np.empty((rows, 0), np.float32), {}, [], {})
+    matrices = [design.matrix]
+    beyonds = [design.beyond]
+    for name in progress(columns.columns, "Making terms", columns.size):
+        column = columns[name].copy()  # a column of a row-major array is slow to scan
+        terms = learn_terms(column)
+        places = list(range(len(design.names), len(design.names) + len(terms.names)))
+        is_flag = isinstance(terms, LevelTerms) or _has_two_values(column)
+        design.parts[name] = Part(terms, places, _tested(terms, places), is_flag)
+        design.names.extend(terms.names)
+        if len(design.names) > MAX_TERMS or len(design.names) * rows > MAX_CELLS:
             raise ValueError(
-                f"{len(columns):,} rows of {total:,} numbers and levels pass the limit of "
+                f"{rows:,} rows of {len(design.names):,} numbers and levels pass the limit of "
                 f"{MAX_TERMS:,} a row and {MAX_CELLS:,} in all; name fewer columns."
             )
-    blanks = {
-        place.start: is_blank
-        for place, part in zip(design.terms.values(), parts, strict=True)
-        if (is_blank := np.isnan(part[:, 0])).any()
-    }
-    for term in blanks:
-        design.flags[term] = len(design.names)
-        design.names.append(f"{design.names[term]} is blank")
-    matrix = np.column_stack([np.empty((len(columns), 0), np.float32), *parts, *blanks.values()])
-    _fill(matrix, blanks)
-    return design._replace(matrix=matrix)
+        matrices.append(terms.of(column))
+        if isinstance(terms, NumberTerms):
+            values = terms.values(column)
+            beyond = np.nan_to_num(values - values.clip(terms.low, terms.high))
+            design.notes[name] = _odd_cells(terms, column, beyond)
+            if np.abs(beyond).max() > terms.scale:
+                beyonds.append((beyond / beyond.std()).astype(np.float32)[:, None])
+    return design._replace(matrix=np.hstack(matrices), beyond=np.hstack(beyonds))

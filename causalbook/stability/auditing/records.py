@@ -1,137 +1,247 @@
-"""Faults in a column's own record, which need no target to see: dead, blank or rescaled."""
+"""A column's own record: has it gone blank, stuck, changed its units or renamed its levels?
 
-from itertools import product
+Each question is a series with a value for each row, which goes through the scan.
+"""
+
+from collections.abc import Callable, Iterator
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-_FEWEST = 20  # runs that show what is usual, and rows that make a fault
-_SHORTEST = 0.02  # of the rows, for a fault that lasts
-_LONGER, _LARGER = 5, 2.5  # than any other run, and than any other jump
-_WINDOWS = 1 / 8, 1 / 20, _SHORTEST  # of the rows, on either side of a jump
-_GROSS_RATIO, _GROSS_SHIFT = 1.35, 2  # of the size of its steps; in sds
-_CLEAR = 5  # standard errors
-PLAUSIBLE = 7.35  # how far a date's χ² may fall short of the best, in a 95% interval
+from causalbook.stability.auditing.costs import SHORTEST_SIDE
+from causalbook.stability.auditing.course import Course, Step
+from causalbook.stability.auditing.series import follow
+from causalbook.stability.auditing.timeline import Timeline
+from causalbook.stability.table import Table
+from causalbook.stability.terms import BLANK, COMMON_SHARE, LevelTerms, NumberTerms, Terms
+
+_FAULT_SHARE = 0.2  # of a stretch's rows must turn blank, or begin to repeat, to make a fault
+_FEWEST_ASIDE = 50  # values on either side of a jump, or rows that a level misses, to judge by
+_LEFT_BY_UNITS = 0.2  # the share of a jump that may remain once it is undone; chosen by trial
+_QUESTIONS = 4  # blanks, repeats, and either the values and their spread, or the levels
+# Given the rows before and after a jump, and the column's terms in each: is the jump a fault?
+Trial = Callable[[slice, slice, NumberTerms, NumberTerms], bool]
 
 
-class Fault(NamedTuple):
-    """It holds from row ``start`` up to ``stop``. It may have begun anywhere in ``interval``.
+class Record(NamedTuple):
+    """Something that happened to a column, from cell ``start`` up to ``stop``, at the ``steps``.
 
-    A rescaled column goes from x to ``ratio`` x + ``shift``. If that is not gross, it is a
-    fault only if the target shows it to be one.
+    ``kind`` is blank, dead, rescaled or relabelled; or ``None`` for an event that is no fault.
+    ``words`` say what, and end where the dates begin.
     """
 
-    kind: str
+    kind: str | None
     start: int
     stop: int
-    interval: tuple[int, int]
-    is_gross: bool = True
-    ratio: float = 1
-    shift: float = 0
+    steps: list[Step]
+    words: str
 
-    def mended(self, values: np.ndarray) -> np.ndarray:
-        """The values, back in their earlier units, or blank where those or they are unknown."""
-        values, rows = values.astype(float), slice(self.start, self.stop)
-        values[rows] = (values[rows] - self.shift) / self.ratio
-        in_doubt = slice(self.interval[0] + 1, self.interval[1])
-        values[in_doubt if self.kind == "rescaled" else rows] = np.nan
-        return values
+    def rows(self, timeline: Timeline, doubtful: bool) -> slice:
+        """The stretch's rows, with or without the cells in which it may have begun or ended."""
+        start = self.start
+        stop = self.stop
+        for step in self.steps:
+            if step.at == self.start:
+                start = step.earliest - 1 if doubtful else step.latest + 1
+            if step.at == self.stop:
+                stop = step.latest + 1 if doubtful else step.earliest - 1
+        return slice(*timeline.edges[np.clip([start, max(start, stop)], 0, timeline.cells)])
 
 
-def _stuck(values: np.ndarray, date: np.ndarray) -> Fault | None:
-    """A run with no new value, blanks aside, that is far longer than any other."""
-    held = pd.Series(values).ffill().fillna(np.inf).to_numpy()
-    edges = np.r_[0, np.flatnonzero(held[1:] != held[:-1]) + 1, len(values)]
-    lengths = np.diff(edges)
-    if len(lengths) <= _FEWEST:
+def _stretch(course: Course, highest: bool = True) -> Record:
+    """The stretch between main steps in which a series is highest, or lowest."""
+    edges = [0, *(step.at for step in course.main), len(course.fitted)]
+    means = np.add.reduceat(course.fitted, edges[:-1]) / np.diff(edges)
+    place = np.argmax(means if highest else -means)
+    start = edges[place]
+    stop = edges[place + 1]
+    return Record(None, start, stop, [s for s in course.main if s.at in (start, stop)], "")
+
+
+def _rise(is_odd: np.ndarray, timeline: Timeline, alpha: float) -> tuple[Course, Record] | None:
+    """Where the share of odd rows is highest, if it got there by a step that is large enough."""
+    course = follow(is_odd, timeline, alpha)
+    if course is None or not course.main:
         return None
-    run = lengths.argmax()
-    # The blanks before a column's first value are no sign of what is usual for it.
-    usual = np.delete(lengths, [run, 0 if np.isnan(values[0]) else run])
-    if lengths[run] < max(_FEWEST, _SHORTEST * len(values), _LONGER * usual.max()):
+    record = _stretch(course)
+    is_large = max(abs(step.size) for step in record.steps) >= _FAULT_SHARE
+    rows = record.rows(timeline, doubtful=True)
+    is_long = np.nansum(is_odd[rows]) >= COMMON_SHARE * len(is_odd)
+    return (course, record) if is_large and is_long else None
+
+
+def blanks(is_blank: np.ndarray, timeline: Timeline, alpha: float) -> Record | None:
+    """A rise in the share of blanks. If blanks come and go, it is a fault only while it lasts."""
+    found = _rise(is_blank.astype(float), timeline, alpha)
+    if found is None:
         return None
-    start, stop = edges[run : run + 2]
-    present = start + np.flatnonzero(~np.isnan(values[start:stop]))
-    if len(present) <= usual.max():
-        start = present[-1] + 1 if len(present) and present[-1] < (start + stop) / 2 else start
-        return Fault("blank", start, stop, (max(0, start - 1), start))
-    # A feed dies at once. A season fades out, and a column may simply have been slow to start.
-    is_active = held != held[start]
-    last = date[start - 1] or start  # the date on which it died holds rows of both kinds
-    lately = is_active[max(0, last - lengths[run] // 8) : last]
-    if not start or lately.mean() < 0.7 * is_active.sum() / (len(values) - lengths[run]):
+    course, record = found
+    share = course.fitted[record.start : record.stop].mean()
+    words = f"is blank in {min(share, 1):.0%} of the rows"
+    is_fault = course.kind != "irregular" or record.stop == timeline.cells
+    return record._replace(kind="blank" if is_fault else None, words=words)
+
+
+def stuck(column: pd.Series, timeline: Timeline, alpha: float) -> Record | None:
+    """One stretch in which every cell that is not blank repeats the one before."""
+    codes = pd.Series(pd.factorize(column)[0]).mask(column.isna().to_numpy())
+    repeats = (codes == codes.ffill().shift()).astype(float).mask(codes.isna())
+    moves = np.flatnonzero(repeats == 0)
+    if np.diff(np.r_[0, moves, len(column)]).max() < COMMON_SHARE * len(column):
         return None
-    return Fault("dead", start, stop, (start - 1, start + int(np.quantile(usual, 0.99))))
+    found = _rise(repeats.to_numpy(), timeline, alpha)
+    if found is None or found[0].kind == "irregular":  # as for a flag that rests every winter
+        return None
+    record = found[1]
+    held = column.iloc[record.rows(timeline, doubtful=False)].dropna().unique()
+    if len(held) != 1:
+        return None
+    value = f"{held[0]:.6g}" if isinstance(held[0], float) else held[0]
+    return record._replace(kind="dead", words=f"is stuck at {value}")
 
 
-def _jump(series: np.ndarray, width: int, allowance: float) -> np.ndarray | None:
-    """Where the mean of ``width`` values may have jumped for good, far more than anywhere else.
+def _levels_that_rest(
+    column: pd.Series, terms: LevelTerms, timeline: Timeline, alpha: float
+) -> Iterator[tuple[str, Record]]:
+    """Each common level that is absent in one stretch, at whose ends it comes or goes at once."""
+    places = terms.places(column)
+    for place, label in enumerate(terms.labels[: len(terms.levels)]):
+        is_level = np.where(column.isna(), np.nan, places == place)
+        longest_gap = np.diff(np.r_[0, np.flatnonzero(is_level == 1), len(column)]).max()
+        if label == BLANK or longest_gap * terms.means[place] < _FEWEST_ASIDE:
+            continue
+        course = follow(is_level, timeline, alpha / len(terms.levels))
+        if course is not None and course.kind in ("step", "spell"):
+            record = _stretch(course, highest=False)
+            if not np.nansum(is_level[record.rows(timeline, doubtful=False)]):
+                yield label, record
 
-    The likeliest place is first. A trend or a season moves the mean about as much in many places.
-    The largest other jump is put down to noise by an ``allowance`` of standard errors.
+
+def levels(column: pd.Series, terms: LevelTerms, timeline: Timeline, alpha: float) -> Record | None:
+    """Levels that come and go. It is a fault if one goes just as another comes, and only once."""
+    rests = dict(_levels_that_rest(column, terms, timeline, alpha))
+    events = [(label, step) for label, record in rests.items() for step in record.steps]
+    swaps = [
+        (gone, went, new)
+        for gone, went in events
+        for new, came in events
+        if went.size < 0 < came.size
+        and went.earliest <= came.latest
+        and came.earliest <= went.latest
+    ]
+    if swaps:
+        gone, went, new = max(swaps, key=lambda swap: -swap[1].size)
+        is_once = all(s.earliest <= went.latest and went.earliest <= s.latest for _, s, _ in swaps)
+        words = f"has the level {new} in place of {gone}"
+        return rests[gone]._replace(kind="relabelled" if is_once else None, words=words)
+    if not events:
+        return None
+    label, _ = max(events, key=lambda event: abs(event[1].size))
+    return rests[label]._replace(words=f"never has the level {label}")
+
+
+def _jumps(values: np.ndarray, timeline: Timeline, alpha: float) -> Iterator[Record]:
+    """Where the ranks of the values step, and where the size of their moves from row to row does.
+
+    New units show in one of these, and the second is blind to any trend or season.
     """
-    totals = np.r_[0, np.cumsum(series - series.mean())]
-    means = (totals[width:] - totals[:-width]) / width
-    jumps = means[width:] - means[:-width]
-    peak = np.abs(jumps).argmax()
-    elsewhere = np.abs(jumps[np.abs(np.arange(len(jumps)) - peak) > width])
-    near, place = series[peak : peak + 2 * width], peak + width
-    noise = np.sqrt((near[:width].var() + near[width:].var()) / 2)
-    error = noise * np.sqrt(2 / width)
-    by_chance = max(_LARGER * (elsewhere.max() - allowance * error), _CLEAR * error, 1e-6)
-    lasting = series[place:].mean() - series[:place].mean()
-    if abs(jumps[peak]) <= by_chance or lasting / jumps[peak] < 0.5:
+    series = pd.Series(values)
+    moves = (series - series.ffill().shift()).abs()
+    for watched in (series.rank(), np.log(moves.mask(moves == 0))):
+        course = follow(watched.to_numpy(), timeline, alpha)
+        if course is None:
+            continue
+        if course.kind == "spell":
+            yield Record(None, course.main[0].at, course.main[1].at, course.main, "")
+        elif len(course.main) == 1:  # a column that climbs by several steps is only trending
+            yield Record(None, course.main[0].at, timeline.cells, course.main, "")
+
+
+def _either_side(record: Record, timeline: Timeline) -> tuple[slice, slice]:
+    """The rows just before a jump and just after it, so that slow drift is little to blame."""
+    reach = int(np.ceil(SHORTEST_SIDE * timeline.cells))
+    end = record.rows(timeline, doubtful=True).start
+    inside = record.rows(timeline, doubtful=False)
+    first = max(0, timeline.edges.searchsorted(end) - reach)
+    last = min(timeline.cells, timeline.edges.searchsorted(inside.start) + reach)
+    return slice(timeline.edges[first], end), slice(
+        inside.start, min(inside.stop, timeline.edges[last])
+    )
+
+
+def _keeps_its_shape(
+    before: np.ndarray, after: np.ndarray, usual: NumberTerms, odd: NumberTerms
+) -> bool:
+    """New units move and stretch a distribution, and do no more. Is that most of what happened?
+
+    The distance between two distributions is Wasserstein's: the mean gap between their quantiles.
+    """
+    earlier = usual.of(pd.Series(before).dropna())[:, 0]
+    undone = odd.of(pd.Series(after).dropna())[:, 0]
+    as_it_stands = (odd.centre + odd.scale * undone - usual.centre) / usual.scale
+    left = stats.wasserstein_distance(earlier, undone)
+    return left < _LEFT_BY_UNITS * stats.wasserstein_distance(earlier, as_it_stands)
+
+
+def units(values: np.ndarray, timeline: Timeline, alpha: float, trial: Trial) -> Record | None:
+    """A jump in a number's values. It is a fault if the ``trial`` shows that the target ignores it."""
+    event = None
+    for record in _jumps(values, timeline, alpha):
+        before, after = _either_side(record, timeline)
+        if (
+            min(np.count_nonzero(~np.isnan(values[side])) for side in (before, after))
+            < _FEWEST_ASIDE
+        ):
+            continue
+        usual = NumberTerms(pd.Series(values[before]))
+        odd = NumberTerms(pd.Series(values[after]))
+        is_affine = _keeps_its_shape(values[before], values[after], usual, odd)
+        ratio = odd.scale / usual.scale
+        shift = odd.centre - ratio * usual.centre
+        if is_affine and trial(before, after, usual, odd):
+            sign = "minus" if shift < 0 else "plus"
+            words = f"has values that the target does not follow, as if in other units ({ratio:.3g} times the earlier ones, {sign} {abs(shift):.3g}),"
+            return record._replace(kind="rescaled", words=words)
+        if max(abs(odd.centre - usual.centre), abs(odd.scale - usual.scale)) > usual.scale:
+            words = f"has a mean of {odd.centre:.3g} and an sd of {odd.scale:.3g}, against "
+            event = record._replace(words=f"{words}{usual.centre:.3g} and {usual.scale:.3g},")
+    return event
+
+
+def of_column(
+    column: pd.Series, terms: Terms, timeline: Timeline, alpha: float, trial: Trial
+) -> Record | None:
+    """A column's first fault or, if it has none, its first event."""
+    alpha /= _QUESTIONS
+    found = [stuck(column, timeline, alpha)]
+    if isinstance(terms, NumberTerms):
+        values = terms.values(column)
+        found += [blanks(np.isnan(values), timeline, alpha), units(values, timeline, alpha, trial)]
+    else:
+        found += [blanks(column.isna().to_numpy(), timeline, alpha)]
+        found += [levels(column, terms, timeline, alpha)]
+    records = [record for record in found if record]
+    return max(records, key=lambda record: record.kind is not None, default=None)
+
+
+def of_target(table: Table, timeline: Timeline, alpha: float) -> Record | None:
+    """A stretch in which the target is stuck, or in which many rows were dropped for lack of it."""
+    alpha /= _QUESTIONS
+    labels = pd.Series(table.y)
+    if table.classes:
+        labels = pd.Series(pd.Categorical.from_codes(table.y.astype(int), table.classes))
+    record = stuck(labels, timeline, alpha)
+    if record:
+        return record._replace(words=f"{record.words}, in rows that are left out,")
+    if table.unlabelled is None:
         return None
-    before = np.arange(1, 2 * width)
-    gain = np.cumsum(near - near.mean())[:-1] ** 2 * 2 * width / before / before[::-1]
-    plausible = np.flatnonzero(gain >= gain.max() - PLAUSIBLE * noise**2)
-    return peak + 1 + np.r_[gain.argmax(), plausible]
-
-
-def _rescaled(values: np.ndarray) -> Fault | None:
-    """One lasting jump in the level, or in the size of the steps from row to row."""
-    present = np.flatnonzero(~np.isnan(values))
-    taken = np.flatnonzero(np.diff(values[present], prepend=np.inf))
-    rows = present[taken]  # those at which it takes a step
-    if len(rows) < 4 * _FEWEST:
-        return None
-    levels, sizes = values[rows[1:]], np.log(np.abs(np.diff(values[rows])))
-    levels = levels.clip(*np.quantile(levels, [_SHORTEST / 2, 1 - _SHORTEST / 2]))
-    ranks = pd.Series(levels).rank(pct=True).to_numpy()  # which show a skewed column's jump
-    # The sizes are logarithms, so their noise is the same everywhere, and can be allowed for.
-    watched = (levels / np.exp(np.median(sizes)), 0), (ranks, 0), (sizes, 1)
-    for (series, allowance), share in product(watched, _WINDOWS):
-        width = max(_FEWEST // 2, int(share * len(series)))
-        if (places := _jump(series, width, allowance)) is not None:
-            at = places[0]
-            before, after = np.s_[max(0, at - width) : at], np.s_[at : at + width]
-            paces = [np.diff(taken[side]).mean() for side in (before, after)]
-            if max(paces) > 2 * min(paces):  # new units would not make it step less often
-                continue
-            old, new = levels[before], levels[after]
-            growth = sizes[after].mean() - sizes[before].mean()
-            error = np.sqrt((sizes[after].var() + sizes[before].var()) / width)
-            ratio = np.exp(growth) if abs(growth) > 3 * error else 1.0  # or it may be only a shift
-            is_gross = (
-                abs(np.log(ratio)) > np.log(_GROSS_RATIO)
-                or abs(new.mean() - old.mean()) > _GROSS_SHIFT * old.std()
-            )
-            interval = rows[max(0, places.min() - 1)], rows[1 + places.max()]
-            shift = new.mean() - ratio * old.mean()
-            return Fault("rescaled", rows[1 + at], len(values), interval, is_gross, ratio, shift)
-    return None
-
-
-def _without_widest_date(values: np.ndarray, date: np.ndarray) -> np.ndarray:
-    """The date on which the units changed may hold both, in any order, and blur the jump."""
-    spreads = pd.Series(values).groupby(date).std().fillna(0)
-    return np.where(date == spreads.idxmax(), np.nan, values)
-
-
-def fault(values: np.ndarray, are_levels: bool, date: np.ndarray) -> Fault | None:
-    """What is wrong with a column, if anything. ``date`` has the first row of each row's date."""
-    if (found := _stuck(values, date)) or are_levels:
-        return found
-    found, has_ties = _rescaled(values), (date[1:] == date[:-1]).any()
-    return found or (_rescaled(_without_widest_date(values, date)) if has_ties else None)
+    # Each kept row stands for itself and the blank ones before it, so the same cells serve.
+    last_rows = np.cumsum(1 + table.unlabelled) - 1
+    is_blank = np.ones(last_rows[-1] + 1, bool)
+    is_blank[last_rows] = False
+    with_blanks = copy(timeline)
+    with_blanks.edges = np.r_[0, last_rows + 1][timeline.edges]
+    return blanks(is_blank, with_blanks, alpha)

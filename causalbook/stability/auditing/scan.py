@@ -1,156 +1,152 @@
-"""The test: for each shape that a weight's change could take, how much would it explain?"""
+"""The test: Javed et al.'s v against v_iid, at every time scale.
 
+There is one contrast, a Haar wavelet: the quantity on the left of a *window* against that on its
+right. The widest window is the whole table, and each scale halves the width. At each scale, the
+largest χ² shows a break (the sup-LM test of Andrews, 1993), and the mean χ² is v, which shows a
+quantity that is restless throughout.
+"""
+
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
-from causalbook.stability.auditing.fitting import Change, Regression, Sums
-from causalbook.stability.auditing.records import PLAUSIBLE
-from causalbook.stability.auditing.weight import Weight, wave_counts
+from causalbook.stability.auditing.evidence import Evidence
+from causalbook.stability.auditing.noise import Noise
 
-_SHARES_OF_ALPHA = {"step": 0.5, "drift": 0.1, "spell": 0.15, "cycle": 0.1, "irregular": 0.15}
-# A change is named for the kind that explains most, but the more flexible kinds count for less.
-_DISCOUNTS = {"step": 1, "drift": 0.95, "spell": 0.8, "cycle": 0.8, "irregular": 0.6}
-_LEAST_EVIDENCE, _LEAST_SHARE = 4, 0.02  # on either side of a step
-_BOUNDED_SHARE = 0.15  # of the rows, on either side of the steps that the bound covers
-_SPELL_GRID = 20
-_WAVES_FREED = 6  # beside a change's own shape, lest what that misses be blamed on others
+_SCALES = 6  # the narrowest windows are a 32nd of the table, which is 6 cells of 200
+_SHIFTS = 4  # windows start every quarter of their width, so a change is mid-way in some window
+_CUTS = 8  # and are cut at each eighth, so that a break is always near a cut
 
 
-class Finding(NamedTuple):
-    """One column's likeliest change, in the regression's units.
+class Windows(NamedTuple):
+    """Each window runs from cell ``start`` up to ``stop``, and is split at cell ``cut``."""
 
-    Its weights move by ``shape`` over the cells, times ``size``. ``cuts`` has the likeliest,
-    earliest and latest cell for a step, or for each end of a spell. ``effect`` is half the swing,
-    and ``bound`` the most that may be. ``left`` has the cells' scores once any change is fitted.
+    start: np.ndarray
+    cut: np.ndarray
+    stop: np.ndarray
+
+
+class Scan(NamedTuple):
+    """What the scan found. ``strength`` is the largest χ² over v_iid.
+
+    ``cuts`` has the cut of each of the narrowest significant windows that do not overlap. Each
+    such window holds a change (Fryzlewicz, 2024).
     """
 
-    is_change: bool
-    kind: str
     p_value: float
-    gain: float
-    shape: np.ndarray
-    size: np.ndarray
-    cuts: list[np.ndarray]
-    effect: float
-    bound: float
-    dispersion: float
-    left: np.ndarray
-    change: Change
+    strength: float
+    cuts: list[int]
 
 
-class _Best(NamedTuple):
-    """The best of the shapes of one kind that were ``tried``. It runs from 0 to 1."""
-
-    kind: str
-    chi2: float
-    freedom: int
-    tried: np.ndarray
-    shape: np.ndarray
-
-    def gain(self, dispersion: float = 1) -> float:
-        return _DISCOUNTS[self.kind] * (self.chi2 - dispersion * self.freedom)
-
-
-def _shapes(weight: Weight, steps: np.ndarray, clock: np.ndarray) -> dict[str, np.ndarray]:
-    """The candidates of each kind, from the rows of 0s and 1s that are ``steps``."""
-    slow, cells = wave_counts(len(weight.regression.y))[0], len(clock)
-    grid = steps[:: -(-len(steps) // _SPELL_GRID)]
-    turns = np.arange(1.5, min(slow / 2, cells / 4), 0.25)[:, None, None] * clock
-    shapes = {
-        "step": steps,
-        "drift": clock[None],
-        "spell": (grid[:, None] - grid)[np.triu_indices(len(grid), 1)],
-        "cycle": np.sin(np.pi * (2 * turns + np.arange(4)[:, None] / 4)).reshape(-1, cells),
-        "irregular": weight.waves()[0],
-    }
-    return {kind: each for kind, each in shapes.items() if len(each) > (kind == "irregular")}
+@cache
+def windows(cells: int, scale: int) -> Windows:
+    """The windows of one scale. Neither side of a cut is under half the narrowest width."""
+    width = cells / 2**scale
+    shortest = max(1, cells // 2**_SCALES)
+    found = set()
+    for start in np.linspace(0, cells - width, _SHIFTS * (2**scale - 1) + 1):
+        for eighth in range(1, _CUTS):
+            edges = round(start), round(start + width * eighth / _CUTS), round(start + width)
+            if np.diff(edges).min() >= shortest:
+                found.add(edges)
+    return Windows(*np.array(sorted(found), int).reshape(-1, 3).T)
 
 
-def _dated(weight: Weight, shapes: np.ndarray, cells: np.ndarray, dispersion: float) -> np.ndarray:
-    """The likeliest of ``cells``, and the first and last whose shapes fit nearly as well."""
-    chi2, sizes, _ = weight.fit(shapes)
-    gain = np.sum(weight.centred(shapes) @ weight.S * sizes, axis=1)  # χ² without the sandwich
-    best = gain.argmax()
-    plausible = cells[gain * chi2[best] >= gain[best] * (chi2[best] - PLAUSIBLE * dispersion)]
-    return np.array([cells[best], plausible[0], plausible[-1]])
+@cache
+def neighbours(cells: int, scale: int) -> Windows:
+    """The windows of one scale that lie end to end, each cut in the middle."""
+    edges = np.linspace(0, cells, 2 ** (scale + 1) + 1).round().astype(int)
+    return Windows(edges[:-2:2], edges[1:-1:2], edges[2::2])
 
 
-def _cuts(weight: Weight, best: _Best, steps: np.ndarray, dispersion: float) -> list[np.ndarray]:
-    """The dates of a step, or of a spell's two ends. Row k of ``steps`` rises at cell k + 1."""
-    cells = np.arange(1, len(steps) + 1)
-    if best.kind != "spell":
-        return [_dated(weight, steps, cells, dispersion)] if best.kind == "step" else []
-    last = np.flatnonzero(best.shape)[-1]
-    start = _dated(weight, steps[:last] - steps[last], cells[:last], dispersion)
-    later = np.s_[start[0] :]
-    return [start, _dated(weight, steps[start[0] - 1] - steps[later], cells[later], dispersion)]
+class Contrasts:
+    """The χ² of any window, from running totals of the ``evidence``.
+
+    The contrast f is −1 / ΣI on the left of the cut and 1 / ΣI on its right, each sum being over
+    that side. So f S is the quantity on the right less that on the left, and
+
+        χ² = (f S)² / (f C fᵀ) / excess,    excess = max(1, Σ f² O / Σ f² I).
+
+    The excess is a sandwich variance: where the rows are noisier than the model expects, or one
+    row is wild, a score counts for less.
+    """
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._floor = evidence.floor
+        self._S = np.r_[0, evidence.score.cumsum()]
+        self._I = np.r_[0, evidence.information.cumsum()]
+        self._O = np.r_[0, evidence.squares.cumsum()]
+        self._C = np.zeros((len(self._S), len(self._S)))
+        self._C[1:, 1:] = evidence.covariance.cumsum(0).cumsum(1)
+
+    def _heights(self, window: Windows) -> tuple[np.ndarray, np.ndarray]:
+        """The size of f on the left and on the right."""
+        start, cut, stop = window
+        left = 1 / (self._I[cut] - self._I[start] + self._floor)
+        right = 1 / (self._I[stop] - self._I[cut] + self._floor)
+        return left, right
+
+    def excess(self, window: Windows) -> np.ndarray:
+        """How much noisier each window's rows are than the model expects; at least 1."""
+        start, cut, stop = window
+        left, right = self._heights(window)
+        observed = left**2 * (self._O[cut] - self._O[start])
+        observed += right**2 * (self._O[stop] - self._O[cut])
+        return np.maximum(1, observed / (left + right))
+
+    def chi2(self, window: Windows) -> np.ndarray:
+        """The χ² of each window, if its rows are independent."""
+        left, right = self._heights(window)
+        # A sum of f times anything is a mix of its running totals at the window's three edges.
+        edges = np.array(window)
+        mix = np.array([left, -left - right, right])
+        difference = np.sum(mix * self._S[edges], axis=0)
+        variance = np.einsum("iw,ijw,jw->w", mix, self._C[edges[:, None], edges], mix)
+        variance = variance.clip(0) + self._floor * np.sum(mix**2, axis=0)
+        return difference**2 / variance / self.excess(window)
 
 
-def _best(weight: Weight, kind: str, shapes: np.ndarray) -> _Best:
-    chi2, sizes, _ = weight.fit(shapes)
-    if kind != "irregular":
-        shape = shapes[chi2.argmax()]
-        return _Best(kind, chi2.max(), sizes.shape[1], shapes, shape / np.ptp(shape))
-    # All the waves at once. Their mix has no two ends, so its swing is taken as twice its sd.
-    mix = np.linalg.svd(sizes * np.sqrt(weight.expected.sum(0)), full_matrices=False).U[:, 0]
-    shape = weight.centred(mix @ shapes)
-    shape /= 2 * np.sqrt(shape**2 @ weight.share) + 1e-12
-    return _Best(kind, chi2.sum(), sizes.size, shapes[:1], shape)
+def share_of_alpha(scale: int) -> float:
+    """1 / ((s + 1)(s + 2)), which adds up to under 1, and gives most to the widest windows."""
+    return 1 / ((scale + 1) * (scale + 2))
 
 
-def scan(
-    regression: Regression,
-    sums: Sums,
-    terms: slice,
-    clock: np.ndarray,
-    group: np.ndarray | None,
-    level: float,
-) -> Finding:
-    """Test the weights of ``terms`` at ``level``. ``clock`` is each cell's time, from 0 to 1."""
-    weight, q = Weight(regression, sums, terms), terms.stop - terms.start
-    steps = np.triu(np.ones((len(clock) - 1, len(clock))), 1)
-    shorter_side = 0.5 - np.abs(regression.edges[1:-1] / len(regression.y) - 0.5)
+def _narrowest_apart(found: list[tuple[int, int, int]]) -> list[int]:
+    """The cuts of those windows that overlap none before them in the list."""
+    kept: list[tuple[int, int, int]] = []
+    for start, cut, stop in found:
+        if all(stop <= first or last <= start for first, _, last in kept):
+            kept.append((start, cut, stop))
+    return [cut for _, cut, _ in kept]
 
-    def steps_leaving(share: float) -> np.ndarray:
-        return steps[shorter_side >= min(share, shorter_side.max())]
 
-    least = max(_LEAST_SHARE, _LEAST_EVIDENCE / regression.evidence)
-    candidates = _shapes(weight, steps_leaving(least), clock)
-    bests = [_best(weight, kind, shapes) for kind, shapes in candidates.items()]
-    simple = max((best for best in bests if best.kind != "irregular"), key=_Best.gain)
-    dispersion, nu = weight.dispersion(weight.centred(simple.shape), group)
-    p_value = min(
-        stats.f.sf(best.chi2 / dispersion / best.freedom, best.freedom, nu)
-        * weight.tries(best.tried, best.chi2 / dispersion)
-        / _SHARES_OF_ALPHA[best.kind]
-        for best in bests
-    )
-    best = max(bests, key=lambda best: best.gain(dispersion))
-    shape, cuts = best.shape, _cuts(weight, best, steps, dispersion)
-    if cuts:
-        shape = steps[cuts[0][0] - 1] - sum(steps[end[0] - 1] for end in cuts[1:])
-    f, is_change = weight.centred(shape), p_value < level
+def scan(evidence: Evidence, noise: Noise, alpha: float) -> Scan:
+    """Test every window at every scale, with Bonferroni's correction.
 
-    chi2, sizes, information = weight.fit(f[None] if is_change else steps_leaving(_BOUNDED_SHARE))
-    spread = weight.expected.sum() / regression.curvature.sum()
-    errors = np.sqrt(dispersion * spread / information) / 2  # of half a swing, per sd of the column
-    effects = errors * np.sqrt((chi2 / dispersion - q + 1).clip(0))
-    bounds = effects + errors * stats.t.isf(0.05, nu) * q**0.25
-    size = sizes[0] * is_change
-    waves = candidates.get("irregular", steps[:0])[:_WAVES_FREED]
-    return Finding(
-        is_change,
-        best.kind,
-        p_value,
-        best.gain(dispersion),
-        f,
-        size,
-        cuts,
-        effects[bounds.argmax()],
-        bounds.max(),
-        dispersion,
-        weight.left(f, size),
-        Change(terms, weight.centred(np.vstack([f, waves]))),
-    )
+    A scale's share of ``alpha`` is split in half. One half is shared by its windows, each of which
+    has an F test of χ² / v_iid. The other is for the F test of v / v_iid.
+    """
+    cells = len(evidence.score)
+    contrasts = Contrasts(evidence)
+    p_value = 1.0
+    strength = 0.0
+    significant = []  # narrowest first, and at each scale clearest first
+    for scale in reversed(range(_SCALES)):
+        if cells < 2 ** (scale + 1):
+            continue
+        share = share_of_alpha(scale) / 2
+        tried = windows(cells, scale)
+        ratios = contrasts.chi2(tried) / noise.v_iid
+        v = contrasts.chi2(neighbours(cells, scale)).mean()
+        of_break = special.fdtrc(1, noise.freedom, ratios.max()) * len(ratios) / share
+        of_restlessness = special.fdtrc(2**scale, noise.freedom, v / noise.v_iid) / share
+        p_value = min(p_value, of_break, of_restlessness)
+        strength = max(strength, ratios.max())
+
+        if of_break < alpha:
+            critical = special.stdtrit(noise.freedom, alpha * share / len(ratios) / 2) ** 2
+            for place in np.argsort(-ratios)[: np.sum(ratios > critical)]:
+                significant.append((tried.start[place], tried.cut[place], tried.stop[place]))
+    return Scan(p_value, strength, _narrowest_apart(significant))

@@ -1,89 +1,107 @@
-"""From the regressions' results to a verdict, with a row of the report for each column."""
+"""From the regressions' results, the records and the costs, to a verdict."""
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from causalbook.stability.auditing import description
-from causalbook.stability.auditing.blame import BASELINE
-from causalbook.stability.auditing.contrasts import Result
-from causalbook.stability.auditing.design import Design
-from causalbook.stability.auditing.relatives import families
-
-MARGIN = 0.02  # the share of the loss that an unseen change may cost, in a stable column
-Row = dict[str, Any]
+from causalbook.stability.auditing import wording
+from causalbook.stability.auditing.costs import MARGIN
+from causalbook.stability.auditing.course import Step
+from causalbook.stability.auditing.examination import Result
+from causalbook.stability.auditing.records import Record
+from causalbook.stability.auditing.timeline import Timeline
 
 
-class Verdicts(NamedTuple):
-    """The row and the trajectory of each weight, the level's included."""
+@dataclass
+class Judgement:
+    """A column's, or the level's, ``entries`` in the report, and the sentences of its note."""
 
-    design: Design
-    rows: dict[Hashable, Row]
-    weights: dict[Hashable, pd.DataFrame]
+    entries: dict[str, Any]
+    notes: list[str]
+    dates: list[dict[str, Any]] = field(default_factory=list)
+    trajectory: pd.DataFrame | None = None
+    gain: float = 0
+
+    @property
+    def verdict(self) -> str:
+        """One of the report's five verdicts."""
+        return self.entries["verdict"]
 
 
-def judged(results: list[Result], min_effect: float, rows: int) -> tuple[Row, pd.DataFrame]:
-    """A weight's row and its trajectory, from the regression that decides its verdict."""
-    changes = [result for result in results if result.is_change]
-    sizeable = [result for result in results if result.reach >= min_effect]
-    if unstable := [result for result in changes if result.reach >= min_effect]:
-        worst, verdict = max(unstable, key=lambda result: result.gain), {"verdict": "unstable"}
+def untestable(reason: str) -> Judgement:
+    """The judgement of a column that has no weight to test."""
+    return Judgement({"verdict": "untestable"}, [reason])
+
+
+def of_weight(results: list[Result], min_effect: float) -> Judgement:
+    """A weight's verdict, from the regression in which it did worst."""
+    unstable = [result for result in results if result.gain and result.reach >= min_effect]
+    if unstable:
+        worst = max(unstable, key=lambda result: result.gain)
+        verdict = "unstable"
+        note = worst.entries["note"]
     else:
-        worst = max(sizeable or results, key=lambda result: result.risk)
-        shortfall = bool(sizeable) * worst.risk / sum(result.loss for result in results) / MARGIN
-        note = f"{changes[0].row['note']} That is less than min_effect." if changes else ""
-        if shortfall > 1:
-            needed = float(f"{rows * shortfall:.2g}")
-            note = f"A change that matters is not ruled out; about {needed:,.0f} rows would tell."
-        verdict = {"verdict": "inconclusive" if shortfall > 1 else "stable", "note": note}
-    totals = {
-        "p_value": min(result.row["p_value"] for result in results),
+        worst = max(results, key=lambda result: (result.reach >= min_effect, result.risk))
+        risk = worst.risk / sum(result.loss for result in results)
+        ruled_out = f"The rows rule out a step in {worst.limit}."
+        verdict = "stable"
+        if worst.gain:
+            note = f"{worst.entries['note']} That is shown to be less than min_effect."
+        elif worst.reach < min_effect:
+            note = f"{ruled_out} A smaller one is less than min_effect."
+        elif risk <= MARGIN:
+            note = f"{ruled_out} A smaller one would add under {MARGIN:.0%} to the loss."
+        elif not worst.is_slow:
+            verdict = "inconclusive"
+            note = f"No change was found, but the rows rule out only a step in {worst.limit}."
+        else:
+            note = "it hardly varies within a period of time, so it is in the model but not tested"
+            return untestable(note)
+    entries = worst.entries | {
+        "verdict": verdict,
+        "p_value": min(1, len(results) * min(result.entries["p_value"] for result in results)),
         "v_share": sum(result.trajectory.weight.var() for result in results),
-        "gain": worst.gain,
     }
-    return worst.row | verdict | totals, worst.trajectory
+    dates = worst.dates if unstable else []
+    return Judgement(entries, [note], dates, worst.trajectory, worst.gain)
 
 
-def is_real_jump(name: Hashable, mended: Verdicts, raw: Verdicts, when: pd.Series) -> bool:
-    """Did the target follow a column's jump? If so, undoing the jump breaks the relation.
-
-    Where the target cannot tell, a gross jump is taken for a fault.
-    """
-    fault = mended.design.faults[name]
-    first, last = when.iloc[list(fault.interval)]
-
-    def steps_there(verdicts: Verdicts) -> float:
-        rows = (verdicts.rows.get(each, {}) for each in (name, BASELINE))
-        steps = [row for row in rows if row.get("change") == "step"]
-        return sum(r["gain"] for r in steps if r["earliest"] <= last and first <= r["latest"])
-
-    if fault.is_gross:
-        return name in raw.rows and steps_there(mended) > 4 * steps_there(raw)
-    return steps_there(raw) <= 4 * steps_there(mended)
+def add_record(judgement: Judgement, record: Record, subject: str, timeline: Timeline) -> None:
+    """A fault makes a column broken, and its note keeps any change in the weight of what is left."""
+    sentence, entries = wording.of_record(record, subject, timeline)
+    if not entries:
+        judgement.notes.append(sentence)
+        return
+    kept = judgement.notes if judgement.verdict == "unstable" else []
+    judgement.notes = [sentence, *(f"Apart from that: {note}" for note in kept)]
+    judgement.entries = entries | {"v_share": judgement.entries.get("v_share")}
+    judgement.dates = [wording.dated(step, timeline) for step in record.steps] + judgement.dates
 
 
-def mark_faults(verdicts: Verdicts, columns: pd.DataFrame, when: pd.Series) -> None:
-    """A fault makes a column broken. Its note keeps any change in the weight of what is left."""
-    for name, fault in verdicts.design.faults.items():
-        row = verdicts.rows.get(name, {})
-        broken = description.of_fault(fault, columns[name], when)
-        if row.get("verdict") == "unstable" and fault.kind != "rescaled":
-            broken["note"] += f" Apart from that: {row['note']}"
-        verdicts.rows[name] = broken | {"verdict": "broken", "v_share": row.get("v_share", np.nan)}
+def add_fall(judgement: Judgement, fall: Step, timeline: Timeline) -> None:
+    """A costly column whose worth to the model fell at once is dated by that, and is not stable."""
+    sentence = f"Its worth to the model fell {wording.around(fall, timeline)}."
+    judgement.entries |= wording.dated(fall, timeline)
+    if judgement.verdict == "unstable":
+        judgement.notes.append(sentence)
+        return
+    judgement.entries["verdict"] = "inconclusive"
+    judgement.notes = [sentence, "No change in its weight was found, so its values may have moved."]
 
 
-def mark_copies(verdicts: Verdicts) -> None:
+def add_copies(judgements: dict[Hashable, Judgement], copies: dict[Hashable, list]) -> None:
     """A near-copy of an unstable column is unstable too, since a model would use it instead."""
-    design, rows, _ = verdicts
-    for family in families(design.matrix, design.terms) if design.terms else []:
-        blamed = [name for name in family if rows[name]["verdict"] == "unstable"]
-        copies = [name for name in family if rows[name]["verdict"] in ("stable", "inconclusive")]
-        if blamed and copies:
-            first = rows[blamed[0]]
-            note = f"It is a near-copy of {blamed[0]}, whose figures these are."
-            for name in copies:
-                own = {"note": note, "gain": first["gain"] - 1, "v_share": rows[name]["v_share"]}
-                rows[name] = first | own
-            first["note"] += f" Its near-copies: {', '.join(map(str, copies))}."
+    unstable = [name for name, each in judgements.items() if each.verdict == "unstable"]
+    for name in unstable:
+        first = judgements[name]
+        passed = ("stable", "inconclusive")
+        twins = [twin for twin in copies.get(name, []) if judgements[twin].verdict in passed]
+        for twin in twins:
+            own = judgements[twin]
+            own.entries = first.entries | {"v_share": own.entries["v_share"]}
+            own.notes = [f"It is a near-copy of {name}, whose figures these are."]
+            own.dates = first.dates
+        if twins:
+            first.notes.append(f"Its near-copies: {', '.join(map(str, twins))}.")

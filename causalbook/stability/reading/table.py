@@ -1,10 +1,12 @@
 """``load``: find the named columns of a user's data, type them, and sort the rows by time."""
 
 import difflib
+import io
 import os
 import re
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol, TypeAlias, runtime_checkable
 
@@ -144,6 +146,35 @@ def _groups(column: pd.Series) -> np.ndarray:
     return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
 
 
+def _as_given(
+    frame: pd.DataFrame, is_file: bool, mark: str | None, names: list[Hashable]
+) -> pd.DataFrame:
+    """The named columns as they stand in a frame, or as ``pd.read_csv`` types a file's text."""
+    given = frame[[_find(frame, name, "model's input") for name in names]].set_axis(names, axis=1)
+    text = given.select_dtypes("string") if is_file else given[[]]
+    if text.empty:
+        return given
+    read = pd.read_csv(io.StringIO(text.to_csv()), index_col=0).set_axis(text.columns, axis=1)
+    for name, column in read.items():
+        numbers = typed(text[name], mark=mark)  # such as $1,200, which pandas leaves as text
+        is_spelt_number = numbers.dtype == float and column.dtype.kind == "O"
+        given[name] = numbers if is_spelt_number else column
+    return given
+
+
+def _unlabelled(times: pd.DataFrame, kept: pd.Series, mark: str | None) -> np.ndarray | None:
+    """For each of the ``kept`` times, in order, how many dropped rows come just before it."""
+    if len(kept) == len(times):
+        return None
+    try:
+        when = pd.Series(times.index) if times.empty else _when(times, mark).dropna()
+    except ValueError:  # a dropped row may be a footnote, whose time is no time
+        return None
+    ranks = when.rank(method="min") if when.dtype != "category" else when.cat.codes
+    places = ranks.reindex(kept.index).searchsorted(ranks.drop(kept.index, errors="ignore"))
+    return np.bincount(places.clip(max=len(kept) - 1), minlength=len(kept))
+
+
 def load(
     data: Source,
     target: Hashable,
@@ -177,9 +208,9 @@ def load(
     )
     found = dict.fromkeys(_find(frame, name, "name") for name in wanted)
     names = [name for name in found if name not in (target, group, *times)]
-    if not 0 < len(names) <= MAX_COLUMNS:
+    if len(names) > MAX_COLUMNS:
         raise ValueError(
-            f"The audit takes 1 to {MAX_COLUMNS} columns beside the target, not {len(names)}."
+            f"The audit takes up to {MAX_COLUMNS} columns beside the target, not {len(names)}."
         )
 
     mark = decimal_mark(frame)
@@ -201,7 +232,7 @@ def load(
         except ValueError as reason:
             cells[name], unread[name] = pd.Series(np.nan, range(len(y))), str(reason)
     table = Table(
-        pd.DataFrame(cells, copy=False),
+        pd.DataFrame(cells, pd.RangeIndex(len(y)), copy=False),
         y,
         target,
         when,
@@ -211,6 +242,11 @@ def load(
         None if group is None else _groups(frame[group].iloc[rows]),
         unread,
         remark,
+        source=partial(_as_given, frame, isinstance(data, str | os.PathLike), mark),
     )
     table = _in_time_order(table)
-    return replace(table, columns=table.columns.set_axis(pd.RangeIndex(len(y))))
+    return replace(
+        table,
+        columns=table.columns.set_axis(pd.RangeIndex(len(y))),
+        unlabelled=_unlabelled(frame[times], table.when, mark),
+    )

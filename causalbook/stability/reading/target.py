@@ -1,4 +1,4 @@
-"""Is the target classes, a count or a quantity?"""
+"""Is the target classes or a number?"""
 
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -10,8 +10,10 @@ from causalbook._support.checks import check_choice
 from causalbook.stability.reading.extremes import listed, no_data_codes
 from causalbook.stability.reading.values import YES_OR_NO
 from causalbook.stability.table import MAX_LEVELS, NotEnoughData
+from causalbook.stability.terms import COMMON_SHARE
 
-TASKS = ("classification", "binary", "multiclass", "count", "regression")
+TASKS = ("classification", "binary", "multiclass", "count", "regression", "number")
+_FOR_NUMBERS = "count", "regression", "number"
 FEWEST_IN_A_CLASS = 20
 _MOST_NUMBERED_CLASSES = 10
 
@@ -25,7 +27,8 @@ class Target(NamedTuple):
     remark: str
 
 
-def _guess(values: pd.Series, name: Hashable) -> str:
+def _task_of(values: pd.Series, name: Hashable) -> str:
+    """Classes, or a number, whose link the audit chooses by trial."""
     counts = values.value_counts()
     if len(counts) <= 2:
         return "classification"
@@ -38,14 +41,10 @@ def _guess(values: pd.Series, name: Hashable) -> str:
             f"it holds {distinct[2:].max():g}. If that is a row of totals, delete it; if not, name "
             "the task."
         )
-    if (distinct % 1 != 0).any():
-        return "regression"
-    if len(counts) <= _MOST_NUMBERED_CLASSES:
-        top = counts[distinct.max()]
-        tails_off = top < max(FEWEST_IN_A_CLASS, 0.01 * counts.sum()) and distinct.min() == 0
-        return "count" if tails_off else "classification"
-    # A count's noise grows with its mean, which skews it.
-    return "count" if distinct.min() >= 0 and values.skew() > 0.3 else "regression"
+    # A few whole numbers may be codes. As classes they are tested rightly whether they are or not.
+    are_few = len(counts) <= _MOST_NUMBERED_CLASSES and not np.any(distinct % 1)
+    are_common = counts.min() >= max(FEWEST_IN_A_CLASS, COMMON_SHARE * counts.sum())
+    return "classification" if are_few and are_common else "number"
 
 
 def _classes(values: pd.Series, name: Hashable, remark: str) -> Target:
@@ -59,7 +58,7 @@ def _classes(values: pd.Series, name: Hashable, remark: str) -> Target:
             f"of at least {FEWEST_IN_A_CLASS} rows each."
         )
     if len(rare):
-        remark += f" Rows of rare classes, such as {rare.index[0]}, are dropped: {rare.sum():,}."
+        remark += f" Rows of rare classes are dropped: {rare.sum():,}."
     values, kept = values.where(values.isin(common)), sorted(common)
     if values.dtype == float and len(kept) > 2:
         return Target(values.to_numpy(), "classification", (), remark)
@@ -76,7 +75,7 @@ def read_target(values: pd.Series, name: Hashable, task: str | None) -> Target:
     remark = ""
     if isinstance(values.dtype, pd.CategoricalDtype):
         labels, values = set(values.dropna().unique()), values.astype(object)
-        if task in ("count", "regression"):
+        if task in _FOR_NUMBERS:
             numbers = pd.to_numeric(values.replace(YES_OR_NO), errors="coerce").astype(float)
             if (words := values[numbers.isna()].dropna()).size:
                 raise ValueError(f"The target {name!r} holds {words.iloc[0]!r}, not a number.")
@@ -91,11 +90,11 @@ def read_target(values: pd.Series, name: Hashable, task: str | None) -> Target:
         raise NotEnoughData(
             f"The target {name!r} has only one value, so there is nothing to predict."
         )
-    task = task or _guess(values, name)
+    task = task or _task_of(values, name)
     if task == "binary" and values.nunique() > 2:
         raise ValueError(f"The target {name!r} has {values.nunique():,} values, not two.")
     if task == "count" and values.min() < 0:
         raise ValueError(f"The target {name!r} holds {values.min():g}, so it is not a count.")
-    if task in ("count", "regression"):
+    if task in _FOR_NUMBERS:
         return Target(values.to_numpy(float), task, (), remark)
     return _classes(values, name, remark)

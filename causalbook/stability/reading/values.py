@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
 from causalbook.stability.reading import dates
@@ -13,7 +14,10 @@ YES_OR_NO = dict.fromkeys(["no", "n", "false", "0"], 0.0) | dict.fromkeys(
 )
 _BLANKS = {
     *["", "-", "--", "–", "—", "?", "na", "n/a", "<na>", "nan", "-nan", "nat", "null", "none"],
-    *["inf", "+inf", "-inf", "infinity", "-infinity", "#n/a", "#na", "#div/0!", "#value!", "#num!"],
+    *["inf", "+inf", "-inf", "infinity", "-infinity", "#na"],
+    # Every error that Excel or Google Sheets leaves in a cell.
+    *["#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "#spill!", "#calc!"],
+    *["#field!", "#blocked!", "#connect!", "#busy!", "#unknown!", "#getting_data", "#error!"],
 }
 _SIMPLE = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[+-]?\d+)?"
 _DECIMAL_POINT = r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?"
@@ -108,11 +112,20 @@ def _simple_numbers(column: pd.Series) -> pd.Series | None:
     return pd.Series(cells.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan), cells.index)
 
 
+def _from_arrow(column: pd.Series) -> pd.Series:
+    """A column that pyarrow backs, in the dtype that pandas would give it by default."""
+    if not isinstance(column.dtype, pd.ArrowDtype):
+        return column
+    plain_column = pa.array(column).to_pandas(date_as_object=False)
+    return plain_column.set_axis(column.index).rename(column.name)
+
+
 def typed(column: pd.Series, *, mark: str | None = None) -> pd.Series:
     """Floats with NaN for blanks, or a categorical. Dates are left as they are.
 
     ``mark`` is the table's decimal mark, if known. A column that is neither raises ``ValueError``.
     """
+    column = _from_arrow(column)
     if types.is_datetime64_any_dtype(column):
         return column
     if types.is_timedelta64_dtype(column):
@@ -141,6 +154,7 @@ def moments(column: pd.Series, *, mark: str | None = None, is_part: bool = False
 
     If it ``is_part`` of a time, beside other columns, it may be a month's name or a time of day.
     """
+    column = _from_arrow(column)
     if column.dtype.kind in "mM" or isinstance(column.dtype, pd.PeriodDtype):
         return column
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
