@@ -9,10 +9,9 @@ from threadpoolctl import threadpool_limits
 
 from causalbook._support.checks import check_count, check_number
 from causalbook._support.progress import progress
-from causalbook.stability.auditing import jumps, records, reporting, verdicts
+from causalbook.stability.auditing import jumps, pricing, records, reporting, verdicts
 from causalbook.stability.auditing.contrasts import Contrast, contrasts
 from causalbook.stability.auditing.copies import near_copies
-from causalbook.stability.auditing.costs import MARGIN
 from causalbook.stability.auditing.deployed import task_of
 from causalbook.stability.auditing.design import Design, build, left_out
 from causalbook.stability.auditing.examination import Examination
@@ -144,7 +143,7 @@ def assess(
     if target_record:
         verdicts.add_record(level, target_record, f"The target {table.target}", whole)
     verdicts.add_copies(found, near_copies(design))
-    _add_costs(found, level, watched, timeline, alpha)
+    pricing.add_costs(found, level, watched, timeline, alpha)
     for name, note in design.notes.items():
         if note and name not in faults:
             found[name].notes.append(note)
@@ -224,41 +223,6 @@ def _weights(
         for name, each in results.items()
     }
     return found, verdicts.of_weight(levels, min_effect)
-
-
-def _add_costs(
-    found: dict[Hashable, Judgement],
-    level: Judgement,
-    watched: Watched,
-    timeline: Timeline,
-    alpha: float,
-) -> None:
-    """A column's cost is the worth that it lost or, if it changed, what refitting it would gain."""
-    costs = watched.costing()
-    names = [name for name in found if name in watched.explained[0].contributions]
-    lost = costs.lost(names)
-    has_risen = watched.periods.rise is not None
-    spoilt = 0.0
-    DEBUG.append({})
-    for name, judgement in found.items():
-        if judgement.verdict == "untestable" and not lost.get(name):
-            continue
-        # With no rise in the loss, a stable column's worth moves only by chance.
-        cost = lost.get(name, 0) if has_risen or judgement.verdict != "stable" else 0
-        DEBUG[-1][name] = (lost.get(name, 0), costs.misweighted(name), judgement.verdict, has_risen)
-        if judgement.verdict == "broken":
-            spoilt = max(spoilt, cost)
-        if judgement.verdict == "unstable":
-            cost = max(cost, costs.misweighted(name))
-        judgement.entries["cost"] = cost
-        if cost > MARGIN and "changed_at" not in judgement.entries:
-            fall = watched.fall_in_worth(name, alpha / len(found))
-            if fall:
-                verdicts.add_fall(judgement, fall, timeline)
-    level.entries["cost"] = costs.of_level(spoilt)
-
-
-DEBUG = []
 
 
 def _require_rows(table: Table, needed: int) -> None:

@@ -9,17 +9,18 @@ from causalbook._support.progress import progress
 from causalbook.stability.auditing import course, noise
 from causalbook.stability.auditing.course import Course
 from causalbook.stability.auditing.evidence import Evidence
-from causalbook.stability.auditing.noise import Noise
 from causalbook.stability.auditing.fitting import LEVEL, Change, Fit, Regression
-from causalbook.stability.auditing.glm import FREE_SD
+from causalbook.stability.auditing.noise import Noise
 from causalbook.stability.auditing.scan import Scan, scan
 
 _MOST_FITS = 3  # a second fit seldom finds a new change, and a third almost never
 
 
 class Places(NamedTuple):
-    """A column's places among the moving terms: all its ``terms``, the ``slopes`` that are tested,
-    and its ``contribution``, if that is more than a straight line.
+    """A column's places among the moving terms.
+
+    Of its ``terms``, the ``slopes`` are tested. So is its ``contribution``, if that is more than a
+    straight line.
     """
 
     terms: list[int]
@@ -31,9 +32,17 @@ class Places(NamedTuple):
         """The terms whose weights are scanned."""
         return self.slopes if self.contribution is None else [*self.slopes, self.contribution]
 
+    @property
+    def tests(self) -> int:
+        """The number of tests to allow for. The rows decide if the contribution's is made."""
+        return len(self.slopes) + 1
+
 
 class Test(NamedTuple):
-    """The scan of one term's weight. ``evidence`` is for its bound, and ``scanned`` its course."""
+    """The scan of one term's weight.
+
+    ``scanned`` is its ``evidence``, less what the accused columns could be to blame for.
+    """
 
     term: int
     evidence: Evidence
@@ -43,24 +52,28 @@ class Test(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """A column's ``tests``; and, if its weight changed, the test that is ``followed`` in time."""
+    """A column's ``tests``; those that ``found`` a change; and the one that is ``followed``."""
 
     p_value: float
     tests: list[Test]
+    found: list[int]
     followed: Test | None = None
     course: Course | None = None
 
 
 class _Accused(NamedTuple):
-    """A column whose weights may move by ``shapes``, and the regressors that let them."""
+    """A column whose weights may move by (m, K) ``shapes``, through the regressors of ``change``.
+
+    ``knock_on`` is (moving terms, K): how far that could move each other term's weight.
+    """
 
     shapes: np.ndarray
-    own: Change
-    stand_in: Change
+    change: Change
+    knock_on: np.ndarray
 
 
 class Inquiry:
-    """Tests each column of a fitted ``regression`` at ``alpha``, given the others' changes."""
+    """Tests each column of a ``regression`` at ``alpha``, given the others' changes."""
 
     def __init__(
         self,
@@ -78,121 +91,126 @@ class Inquiry:
         self._level: list[Change] = []  # its course, once that is found
         # The contributions are not in the basis, so their own tests give them a fixed weight each.
         terms = [each.contribution for each in places.values() if each.contribution]
-        fixed = np.ones((1, regression.timeline.cells))
-        self._contributions = regression.change(fixed, self._unit_directions(terms))
+        self._contributions = regression.change(np.ones((1, regression.timeline.cells)), terms)
         self._fits: dict[tuple, Fit] = {}
 
-    def _changes(self, tested: Hashable | None) -> list[Change]:
-        """The changes of all columns but one, with the stand-ins of those accused before it."""
-        names = list(self._accused)
-        earlier = names[: names.index(tested)] if tested in names else names
-        own = [self._accused[name].own for name in names if name != tested]
-        return own + [self._accused[name].stand_in for name in earlier]
+    def _changes(self, but: Hashable | None = None) -> list[Change]:
+        return [each.change for name, each in self._accused.items() if name != but]
+
+    def refit(self) -> None:
+        """Fit the regression with every change that has been found."""
+        self._regression.fit([*self._level, *self._changes()])
+        self._fits.clear()
 
     def _fit(self, name: Hashable, with_contributions: bool) -> Fit:
         """The fit against which a column is tested. All that are not accused share one."""
         tested = name if name in self._accused else None
         if (tested, with_contributions) not in self._fits:
-            regression = self._regression
-            changes = [regression.segments, *self._level, *self._changes(tested)]
+            changes = [self._regression.segments, *self._level, *self._changes(but=tested)]
             if with_contributions:
                 changes.append(self._contributions)
-            self._fits[tested, with_contributions] = regression.given(changes)
+            self._fits[tested, with_contributions] = self._regression.given(changes)
         return self._fits[tested, with_contributions]
 
-    def _unit_directions(self, terms: list[int]) -> np.ndarray:
-        return np.eye(self._regression.width)[terms]
-
     def _test(self, term: int, evidence: Evidence, scanned: Evidence, alpha: float) -> Test:
-        measured = noise.measure(scanned)
+        measured = noise.measure(evidence)
         if self._group is not None:
-            x = self._regression.moving(term)
-            rows = x * self._regression.residual, x**2 * self._regression.curvature
-            by_group = noise.over_groups(
-                scanned, *rows, self._regression.timeline.cell, self._group
-            )
-            measured = max(measured, by_group)
+            regression = self._regression
+            x = regression.moving(term)
+            scores = x * regression.residual
+            information = x**2 * regression.curvature
+            cell = regression.timeline.cell
+            by_group = noise.over_groups(evidence, scores, information, cell, self._group)
+            measured = max(measured, by_group, key=lambda each: each.v_iid)
         return Test(term, evidence, scanned, measured, scan(scanned, measured, alpha))
 
     def _test_column(self, name: Hashable, terms: Iterable[int]) -> Finding:
         """Test some of a column's terms, with Bonferroni's correction for all that it has.
 
-        Contributions overlap where columns interact. So one that changes just as an accused
-        column does is no evidence against its own column.
+        A slope is allowed the knock-on effect of each column that was accused before it. And
+        contributions overlap where columns interact, so one that changes just as such a column
+        does is no evidence against its own.
         """
         places = self._places[name]
-        alpha = self._alpha / len(places.tested)
-        others = [each.shapes for other, each in self._accused.items() if other != name]
+        alpha = self._alpha / places.tests
+        names = list(self._accused)
+        earlier = names[: names.index(name)] if name in names else names
         tests = []
         for term in terms:
             is_contribution = term == places.contribution
             scanned = evidence = self._fit(name, is_contribution).evidence(term)
-            if is_contribution and others:
-                scanned = evidence.given(np.vstack(others))
+            for accused in (self._accused[other] for other in earlier):
+                if is_contribution:
+                    scanned = scanned.given(accused.shapes)
+                else:
+                    scanned = scanned.allowing(accused.knock_on[term])
             tests.append(self._test(term, evidence, scanned, alpha))
-        p_value = min(test.scan.p_value for test in tests) * len(places.tested)
+        p_value = min(test.scan.p_value for test in tests) * places.tests
         found = [test for test in tests if test.scan.p_value < alpha]
-        if not found:
-            return Finding(p_value, tests)
 
         def claim(test: Test) -> float:
-            """A slope is easier to read, so a contribution must be twice as clear to be followed."""
+            """A slope is easier to read, so a contribution must be twice as clear."""
             return test.scan.strength / (2 if test.term == places.contribution else 1)
 
-        return Finding(p_value, tests, max(found, key=claim))
+        followed = max(found, key=claim, default=None)
+        return Finding(p_value, tests, [test.term for test in found], followed)
 
     def _with_course(self, finding: Finding) -> Finding:
         test = finding.followed
         if test is None:
             return finding
         clock = self._regression.timeline.clock
-        return finding._replace(course=course.fit(test.scanned, test.noise, test.scan.cuts, clock))
+        return finding._replace(course=course.fit(test.evidence, test.noise, test.scan.cuts, clock))
 
-    def _stand_in(self, name: Hashable, term: int, cells: np.ndarray) -> np.ndarray:
-        """The mix of the other columns' terms that best predicts a ``term`` in some ``cells``.
+    def _knock_on(
+        self, name: Hashable, term: int, sound: slice | np.ndarray, filled: list[int]
+    ) -> np.ndarray:
+        """How far each other term's weight would move if this one's effect were lost.
 
-        When a column stops telling what it did, the columns that go with it take over its part,
-        in just these proportions. That is no change of theirs.
+        When a column stops telling what it did, the columns that go with it take over its part
+        (omitted-variable bias). Each does so by its weight in the regression of ``term`` on them,
+        in the ``sound`` cells. What its ``filled`` terms still tell is not lost.
         """
         others = [t for other, each in self._places.items() if other != name for t in each.terms]
-        gram = self._regression.sums.own[cells].sum(0)
-        ridge = np.eye(len(others)) * FREE_SD**2 * gram[LEVEL, LEVEL] / len(self._regression.y)
-        direction = np.zeros(len(gram))
-        direction[others] = np.linalg.solve(
-            gram[np.ix_(others, others)] + ridge, gram[others, term]
-        )
-        return direction
+        shares = np.zeros(self._regression.width)
+        shares[others] = self._regression.regressed(term, others + filled, sound)[: len(others)]
+        return shares
 
-    def accuse(
-        self, name: Hashable, shapes: np.ndarray, terms: list[int], sound: np.ndarray
+    def accuse_broken(
+        self, name: Hashable, is_faulty: np.ndarray, spread: float, is_filled: bool
     ) -> None:
-        """Let a column's ``terms`` move by ``shapes``. It was as it should be in the ``sound`` cells."""
+        """Allow for a contribution, of sd ``spread``, that is lost in the faulty cells."""
         places = self._places[name]
+        term = places.tested[-1]
+        shares = self._knock_on(name, term, ~is_faulty, places.slopes if is_filled else [])
+        shape = is_faulty.astype(float)
+        self._accuse(name, shape[None], [term], np.outer(shares, spread * shape))
+
+    def _accuse(
+        self, name: Hashable, shapes: np.ndarray, terms: list[int], knock_on: np.ndarray
+    ) -> None:
+        """Let a column's ``terms``, and its contribution, move by ``shapes``."""
         if name in self._accused:
             shapes = np.vstack([self._accused[name].shapes, shapes])
-        telling = places.contribution or places.slopes[0]
-        own = self._unit_directions(sorted({*terms, telling}))
-        stand_in = self._stand_in(name, telling, sound)[None]
-        change = self._regression.change
-        self._accused[name] = _Accused(shapes, change(shapes, own), change(shapes, stand_in))
+        contribution = self._places[name].contribution
+        moving = sorted({*terms, contribution or terms[0]})
+        change = self._regression.change(shapes, moving)
+        self._accused[name] = _Accused(shapes, change, knock_on)
         self._fits.clear()
-
-    def _found_terms(self, name: Hashable, finding: Finding) -> list[int]:
-        alpha = self._alpha / len(self._places[name].tested)
-        return [test.term for test in finding.tests if test.scan.p_value < alpha]
 
     def _accuse_in_turn(self, suspects: dict[Hashable, Finding]) -> None:
         """Accuse the clearest, and test the other suspects again, until none is left."""
         while suspects:
             name = max(suspects, key=lambda n: max(t.scan.strength for t in suspects[n].tests))
             finding = self._with_course(suspects.pop(name))
-            assert finding.course
+            assert finding.course and finding.followed
             first_change = min((step.at for step in finding.course.main), default=None)
-            sound = np.arange(self._regression.timeline.cells)[:first_change]
-            self.accuse(name, finding.course.shapes, self._found_terms(name, finding), sound)
+            shares = self._knock_on(name, finding.followed.term, slice(first_change), [])
+            knock_on = np.outer(shares, finding.course.fitted)
+            self._accuse(name, finding.course.shapes, finding.found, knock_on)
             self._changed.add(name)
-            again = {n: self._test_column(n, self._found_terms(n, f)) for n, f in suspects.items()}
-            suspects = {n: finding for n, finding in again.items() if finding.followed}
+            again = {n: self._test_column(n, each.found) for n, each in suspects.items()}
+            suspects = {n: each for n, each in again.items() if each.found}
 
     def columns(self) -> dict[Hashable, Finding]:
         """Each column's finding. Whenever new ones are accused, the regression is fitted anew.
@@ -201,29 +219,25 @@ class Inquiry:
         """
         level = self.level(self._alpha).course
         if level:
-            self._level = [self._regression.change(level.shapes, self._unit_directions([LEVEL]))]
+            self._level = [self._regression.change(level.shapes, [LEVEL])]
         names = [name for name, places in self._places.items() if places.tested]
         work = len(names) * len(self._regression.y)
         for fit in range(1, _MOST_FITS + 1):
-            found = {
+            findings = {
                 name: self._test_column(name, self._places[name].tested)
                 for name in progress(names, "Scanning", work)
             }
-            new = {n: each for n, each in found.items() if each.followed and n not in self._changed}
+            new = {n: each for n, each in findings.items() if each.found and n not in self._changed}
             if not new or fit == _MOST_FITS:
                 break
             self._accuse_in_turn(new)
             self.refit()
-        return {name: self._with_course(finding) for name, finding in found.items()}
-
-    def refit(self) -> None:
-        """Fit the regression with the accused columns' changes free."""
-        self._regression.fit([*self._level, *self._changes(None)])
-        self._fits.clear()
+        return {name: self._with_course(finding) for name, finding in findings.items()}
 
     def level(self, alpha: float) -> Finding:
         """The level's finding, given the columns' changes but without the segments' intercepts."""
-        evidence = self._regression.given(self._changes(None)).evidence(LEVEL)
+        evidence = self._regression.given(self._changes()).evidence(LEVEL)
         test = self._test(LEVEL, evidence, evidence, alpha)
-        followed = test if test.scan.p_value < alpha else None
-        return self._with_course(Finding(test.scan.p_value, [test], followed))
+        if test.scan.p_value >= alpha:
+            return Finding(test.scan.p_value, [test], [])
+        return self._with_course(Finding(test.scan.p_value, [test], [LEVEL], test))

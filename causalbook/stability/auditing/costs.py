@@ -124,26 +124,45 @@ class Costs:
                 0, -self._rise(np.concatenate([worth(m, name) for m in self._models]))
             )
         largest = max(falls.values(), default=0)
-        scale = np.clip(self._rise(self._losses) / largest, 0, 1) if largest else 0
+        scale = np.clip(self.rise() / largest, 0, 1) if largest else 0
         return {name: scale * fall for name, fall in falls.items()}
 
-    def _regained(self, name: Hashable | None) -> float:
-        """What refitting the intercept, and any column, would gain in the last rows, over the loss."""
-        gain = 0.0
-        for model, rows in zip(self._models, self._rows, strict=True):
-            last = np.flatnonzero(rows >= self._last)
-            part = self._design.parts.get(name)
-            terms = self._design.matrix[np.ix_(rows[last], part.tested if part else [])]
-            if name in model.contributions:
-                terms = np.c_[terms, model.contributions[name][last]]
-            gain += refitting_gain(model, last, terms)
-        loss = self._losses[self._every_row >= self._last].sum()
-        return gain / loss if loss else 0
+    def rise(self) -> float:
+        """The share of the latest loss that the earlier rows did not have."""
+        return self._rise(self._losses)
 
-    def misweighted(self, name: Hashable) -> float:
-        """What refitting a column's terms and contribution would gain, beyond the intercept."""
-        return max(0, self._regained(name) - self._regained(None))
+    def _regained(self, name: Hashable | None, start: float, stop: float) -> float:
+        """What refitting the intercept, and any column, would gain in each of a span of rows."""
+        gain = 0.0
+        count = 0
+        for model, rows in zip(self._models, self._rows, strict=True):
+            span = np.flatnonzero((start <= rows) & (rows < stop))
+            part = self._design.parts.get(name)
+            terms = self._design.matrix[np.ix_(rows[span], part.tested if part else [])]
+            if name in model.contributions:
+                terms = np.c_[terms, model.contributions[name][span]]
+            gain += refitting_gain(model, span, terms)
+            count += len(span)
+        return gain / max(1, count)
+
+    def _share(self, gain: float) -> float:
+        """A gain in each of the last rows, as a share of their loss."""
+        losses = self._losses[self._every_row >= self._last]
+        return max(0, gain / losses.mean()) if losses.any() else 0
+
+    def misweighted(self, name: Hashable, beyond_earlier: bool) -> float:
+        """What refitting a column's terms and contribution would gain in the last rows.
+
+        With ``beyond_earlier``, what it would have gained in the earlier rows is taken off, since a
+        model that always had the wrong weight has not gone bad.
+        """
+
+        def gain(start: float, stop: float) -> float:
+            return max(0, self._regained(name, start, stop) - self._regained(None, start, stop))
+
+        always = gain(0, self._periods.earlier) if beyond_earlier else 0
+        return self._share(gain(self._last, np.inf) - always)
 
     def of_level(self, explained: float) -> float:
-        """What refitting the intercept would gain, less what a spoilt column has ``explained``."""
-        return max(0, self._regained(None) - explained)
+        """What refitting the intercept would gain, less what a broken column has ``explained``."""
+        return max(0, self._share(self._regained(None, self._last, np.inf)) - explained)

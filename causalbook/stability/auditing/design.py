@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import Ridge
 
 from causalbook._support.progress import progress
 from causalbook._support.thinning import evenly_spaced
@@ -15,6 +16,7 @@ from causalbook.stability.terms import LevelTerms, NumberTerms, Terms, learn_ter
 SAMPLE_ROWS = 20_000  # for the trials and the audit's own model: enough to rank the columns
 _LEFT_BY_A_COPY = 1e-3  # the share of the error that a copy of the target may leave, as by typos
 _REPEATS_BY_CHANCE = 10  # where chance would give this many, numbers that never repeat are assigned
+_FILLING_RIDGE = 10  # worth ten rows: enough to keep a rare level from filling wildly
 
 
 class Part(NamedTuple):
@@ -122,6 +124,22 @@ def _has_two_values(column: pd.Series) -> bool:
     return bool(column.dropna().isin([column.min(), column.max()]).all())
 
 
+def _fill(matrix: np.ndarray, term: int, flag: int) -> None:
+    """Fill a term's blanks with its ridge regression on the other terms.
+
+    Otherwise those would take over its part wherever it is blank, and their weights would change.
+    """
+    is_blank = matrix[:, flag] > 0
+    rows = np.flatnonzero(~is_blank)
+    if not len(rows):
+        return
+    known = matrix[rows[evenly_spaced(len(rows), SAMPLE_ROWS // 2)]].astype(float)
+    values = known[:, term].copy()
+    known[:, term] = 0
+    ridge = Ridge(alpha=_FILLING_RIDGE).fit(known, values)
+    matrix[is_blank, term] = (matrix @ ridge.coef_.astype(np.float32))[is_blank] + ridge.intercept_
+
+
 def build(columns: pd.DataFrame) -> Design:
     """The terms of every column."""
     rows = len(columns)
@@ -147,4 +165,8 @@ def build(columns: pd.DataFrame) -> Design:
             design.notes[name] = _odd_cells(terms, column, beyond)
             if np.abs(beyond).max() > terms.scale:
                 beyonds.append((beyond / beyond.std()).astype(np.float32)[:, None])
-    return design._replace(matrix=np.hstack(matrices), beyond=np.hstack(beyonds))
+    design = design._replace(matrix=np.hstack(matrices), beyond=np.hstack(beyonds))
+    for part in design.parts.values():
+        if isinstance(part.terms, NumberTerms) and part.terms.has_blanks:
+            _fill(design.matrix, *part.places)
+    return design

@@ -44,6 +44,14 @@ class Evidence(NamedTuple):
             score=self.score - B @ (shapes @ self.score), covariance=self.covariance - B @ shared
         )
 
+    def allowing(self, shift: np.ndarray) -> Self:
+        """The evidence if the quantity may move by about ``shift`` (K,), with no fault of its own.
+
+        That is a random effect, of mean 0 and sd 1 times the shift: C ← C + (C shift)(C shift)ᵀ.
+        """
+        moved = self.covariance @ shift
+        return self._replace(covariance=self.covariance + np.outer(moved, moved))
+
     def centred(self, shapes: np.ndarray) -> np.ndarray:
         """The ``shapes``, less their means, in which a cell counts by its information."""
         means = shapes @ self.information / (self.information.sum() + self.floor)

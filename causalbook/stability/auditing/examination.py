@@ -105,10 +105,12 @@ class Examination:
         tested = [name for name, places in self.places.items() if places.tested]
         inquiry = Inquiry(self._regression, self.places, group, alpha / max(1, len(tested)))
         inquiry.refit()
-        broken = [name for name in faults if name in tested]
+        # A number's blanks are filled from the other columns, which is enough for a straight line.
+        broken = [name for name in faults if name in self._spreads]
+        for name in broken:
+            is_filled = isinstance(self._design.parts[name].terms, NumberTerms)
+            inquiry.accuse_broken(name, faults[name], self._spreads[name], is_filled)
         if broken:
-            for name in broken:
-                inquiry.accuse(name, faults[name][None].astype(float), [], ~faults[name])
             inquiry.refit()
         results = {}
         for name, finding in inquiry.columns().items():
@@ -171,7 +173,8 @@ class Examination:
             test = finding.followed
             effect, bound = sizes.found(test, course)
         else:
-            limits = {test.term: sizes.ruled_out(test, timeline) for test in finding.tests}
+            has_many = name is not None and len(self.places[name].slopes) > 1
+            limits = {t.term: sizes.ruled_out(t, timeline, has_many) for t in finding.tests}
             reaches = {t: limit[1] * self._judged_sd(name, t, False) for t, limit in limits.items()}
             worst = max(reaches, key=lambda term: reaches[term])
             test = next(test for test in finding.tests if test.term == worst)

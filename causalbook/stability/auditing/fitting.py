@@ -71,9 +71,7 @@ class Products:
     @staticmethod
     def _times(change: Change, by_cell: np.ndarray) -> np.ndarray:
         """Σ over cells k and terms t of loadings[m, k, t] × by_cell[k, t, p]. Shape (M, p)."""
-        if len(change.terms) < by_cell.shape[1]:
-            by_cell = by_cell[:, change.terms]
-        return np.tensordot(change.loadings, by_cell, 2)
+        return np.tensordot(change.loadings, by_cell[:, change.terms], 2)
 
     def with_terms(self, change: Change) -> np.ndarray:
         """Each cell's Σ h x times the change's regressors. Shape (K, moving terms, M)."""
@@ -193,18 +191,23 @@ class Regression:
         between = rows @ self._offsets[:, term] ** 2 / rows.sum()
         return np.sqrt(within), np.sqrt(within + between)
 
-    def change(self, shapes: np.ndarray, directions: np.ndarray) -> Change:
-        """Let each of the (d, moving terms) ``directions`` move by each of the (m, K) ``shapes``.
+    def change(self, shapes: np.ndarray, terms: list[int]) -> Change:
+        """Let the weight of each of the moving ``terms`` move by each of the (m, K) ``shapes``.
 
         A term moves about its overall mean, so the level is the target's with every column average.
         """
-        by_cell = directions[:, None].repeat(self.timeline.cells, axis=1)
-        by_cell[:, :, LEVEL] += directions @ self._offsets.T
-        terms = np.flatnonzero(np.r_[True, directions[:, 1:].any(0)]).tolist()
-        loadings = shapes[:, None, :, None] * by_cell[:, :, terms]
-        return Change(
-            terms, loadings.reshape(len(shapes) * len(directions), self.timeline.cells, len(terms))
-        )
+        involved = sorted({LEVEL, *terms})
+        loadings = np.zeros((len(shapes), len(terms), self.timeline.cells, len(involved)))
+        for place, term in enumerate(terms):
+            loadings[:, place, :, involved.index(term)] += shapes
+            loadings[:, place, :, LEVEL] += shapes * self._offsets[:, term]
+        return Change(involved, loadings.reshape(-1, self.timeline.cells, len(involved)))
+
+    def regressed(self, term: int, others: list[int], cells: slice | np.ndarray) -> np.ndarray:
+        """The weights of the ``others`` in a regression of one moving ``term`` on them, in ``cells``."""
+        gram = self.sums.own[cells].sum(0)
+        ridge = FREE_SD**2 * self.curvature.mean() * np.eye(len(others))  # worth four rows
+        return np.linalg.solve(gram[np.ix_(others, others)] + ridge, gram[others, term])
 
     def given(self, changes: Sequence[Change]) -> Fit:
         """The fit with these changes free, from the present sums."""

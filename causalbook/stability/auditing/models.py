@@ -58,6 +58,7 @@ class Watched:
         self._timeline = Timeline(table.when)
         self._fold = own_model.folds(len(table.y), table.group, seed)
         self._deployed = Deployed(model, table) if is_fitted(model) else None
+        self.is_deployed = self._deployed is not None
         self._learner = None if self._deployed or isinstance(model, str) else model
         self.curved = self._learner is None and model != "linear"
         if model == "trees":

@@ -84,7 +84,10 @@ def measure(evidence: Evidence) -> Noise:
     # The scan's sandwich has already allowed for rows that are noisier than the model expects.
     measured = max(1, min(1, scatter) * variance * lasting)
     trust = min(1, len(z) / _ENOUGH_CELLS)
-    return Noise(1 + trust * (measured - 1), max(len(z), _ENOUGH_CELLS) / lasting / trust)
+    freedom = (
+        2 / 3 * max(len(z), _ENOUGH_CELLS) / min(lasting, measured) / trust
+    )  # as γ has a variance of 3 / K
+    return Noise(1 + trust * (measured - 1), freedom)
 
 
 def over_groups(

@@ -139,11 +139,12 @@ def scan(evidence: Evidence, noise: Noise, alpha: float) -> Scan:
         share = share_of_alpha(scale) / 2
         tried = windows(cells, scale)
         ratios = contrasts.chi2(tried) / noise.v_iid
-        v = contrasts.chi2(neighbours(cells, scale)).mean()
         of_break = special.fdtrc(1, noise.freedom, ratios.max()) * len(ratios) / share
-        of_restlessness = special.fdtrc(2**scale, noise.freedom, v / noise.v_iid) / share
-        p_value = min(p_value, of_break, of_restlessness)
+        p_value = min(p_value, of_break)
         strength = max(strength, ratios.max())
+        if scale:  # the mean of one window would only repeat the test for a break
+            v = contrasts.chi2(neighbours(cells, scale)).mean()
+            p_value = min(p_value, special.fdtrc(2**scale, noise.freedom, v / noise.v_iid) / share)
 
         if of_break < alpha:
             critical = special.stdtrit(noise.freedom, alpha * share / len(ratios) / 2) ** 2

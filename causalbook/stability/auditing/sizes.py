@@ -36,23 +36,25 @@ class Scale(NamedTuple):
     level: str = ""
 
 
-def ruled_out(test: Test, timeline: Timeline) -> tuple[float, float]:
+def ruled_out(test: Test, timeline: Timeline, may_be_absent: bool) -> tuple[float, float]:
     """Half the size of a step that could have gone unseen: its estimate, and its upper bound.
 
-    It is the largest, over the steps with at least ``SHORTEST_SIDE`` of the rows, and of the term's
-    information, on either side, of
+    It is the largest, over the steps with at least ``SHORTEST_SIDE`` of the rows on either side, of
 
         (|U| / V + t √(v_iid × excess / V)) / 2,
 
-    where t is Student's quantile for a one-sided interval.
+    where t is Student's quantile for a one-sided interval. One level of many ``may_be_absent`` for a
+    time, and has no weight then. So it needs that share of its own information on either side, too.
     """
     U, V = step_sums(test.evidence)
     V = V + (2 * FREE_SD) ** -2  # no weight is thought to go beyond ± FREE_SD
     information = test.evidence.information
     cells = len(information)
     of_rows = timeline.edges[1:-1] / timeline.edges[-1]
-    of_information = information.cumsum()[:-1] / (information.sum() + test.evidence.floor)
-    shorter_side = np.min([of_rows, 1 - of_rows, of_information, 1 - of_information], axis=0)
+    shorter_side = np.minimum(of_rows, 1 - of_rows)
+    if may_be_absent:
+        own = information.cumsum()[:-1] / (information.sum() + test.evidence.floor)
+        shorter_side = np.min([shorter_side, own, 1 - own], axis=0)
     is_covered = shorter_side >= min(SHORTEST_SIDE, shorter_side.max())
     cuts = np.arange(1, cells)
     whole = Windows(np.zeros_like(cuts), cuts, np.full_like(cuts, cells))
@@ -77,7 +79,7 @@ def trajectory(
     """
     edges = cut(timeline.edges, _BLOCKS)
     fitted = np.full(timeline.cells, pooled)
-    left = test.scanned
+    left = test.evidence
     if course:
         edges = np.union1d(edges, timeline.edges[[step.at for step in course.steps]])
         fitted += course.fitted

@@ -29,6 +29,11 @@ class Judgement:
         """One of the report's five verdicts."""
         return self.entries["verdict"]
 
+    @property
+    def is_accused(self) -> bool:
+        """Whether a change was found, in its weight or in its record."""
+        return self.verdict in ("unstable", "broken")
+
 
 def untestable(reason: str) -> Judgement:
     """The judgement of a column that has no weight to test."""
@@ -80,15 +85,24 @@ def add_record(judgement: Judgement, record: Record, subject: str, timeline: Tim
     judgement.dates = [wording.dated(step, timeline) for step in record.steps] + judgement.dates
 
 
-def add_fall(judgement: Judgement, fall: Step, timeline: Timeline) -> None:
-    """A costly column whose worth to the model fell at once is dated by that, and is not stable."""
-    sentence = f"Its worth to the model fell {wording.around(fall, timeline)}."
-    judgement.entries |= wording.dated(fall, timeline)
-    if judgement.verdict == "unstable":
-        judgement.notes.append(sentence)
+def add_fall(judgement: Judgement, fall: Step | None, timeline: Timeline) -> None:
+    """A column that costs a user's model is not stable, and is dated by the ``fall`` in its worth.
+
+    Of several changes, that is the one that the user came about.
+    """
+    if not judgement.is_accused:
+        judgement.entries["verdict"] = "inconclusive"
+        judgement.notes = ["It costs the model more than it did, but no change in it was found."]
+    if fall is None:
         return
-    judgement.entries["verdict"] = "inconclusive"
-    judgement.notes = [sentence, "No change in its weight was found, so its values may have moved."]
+    dates = wording.dated(fall, timeline)
+    places = wording.rows_of(fall, timeline)
+    near = timeline.when.iloc[places["earliest"] : places["latest"] + 1]
+    if judgement.entries.get("changed_at") in set(near):
+        return
+    judgement.notes.append(f"Its worth to the model fell {wording.around(fall, timeline)}.")
+    judgement.entries.pop("ended_at", None)
+    judgement.entries |= dates
 
 
 def add_copies(judgements: dict[Hashable, Judgement], copies: dict[Hashable, list]) -> None:

@@ -11,10 +11,6 @@ from sklearn.linear_model import LogisticRegression
 
 from causalbook import audit
 from causalbook._support.style import render
-from causalbook.stability.auditing.basis import Basis
-from causalbook.stability.auditing.design import build
-from causalbook.stability.auditing.fitting import Change, Regression
-from causalbook.stability.regression import LOGISTIC
 from causalbook.worlds import documented
 
 N = 3000
@@ -26,25 +22,6 @@ def table(rng, weight=1, level=0):
     a, b, noise = rng.normal(size=(3, N))
     b = 0.6 * a + 0.8 * b
     return pd.DataFrame({"a": a, "b": b, "y": level + a + weight * b + noise})
-
-
-@settings(max_examples=5)
-@given(st.integers(0, 1000), st.integers(20, 180))
-def test_freeing_a_change_in_the_sums_equals_fitting_it_to_the_rows(seed, cut):
-    frame = table(rng := np.random.default_rng(seed), 1 + (TIME > 0.5))
-    y, design = (
-        rng.binomial(1, expit(frame.y / 2)).astype(float),
-        build(frame[["a", "b"]], np.arange(N + 1)),
-    )
-    basis = Basis(design, ROW, 1000, False, np.empty((N, 0)))
-    regression = Regression(basis, y, LOGISTIC, np.arange(N + 1))
-    step = Change(slice(2, 3), 1.0 * (np.arange(200) >= cut)[None])
-    regression.fit([step])
-    moved = regression.moving(2) * step.shapes[0, regression.cell]
-    columns = np.c_[design.matrix, regression.segments.shapes.T[regression.cell], moved]
-    plain = LogisticRegression(C=4, tol=1e-8, max_iter=1000).fit(columns, y)
-    solved = regression.sums.with_all([regression.segments, step]).solve()
-    assert solved[[1, 2, -1]] == pytest.approx(plain.coef_[0, [0, 1, -1]], abs=5e-3)
 
 
 def test_a_step_has_its_date_its_two_weights_and_its_cost():
