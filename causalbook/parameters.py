@@ -32,6 +32,21 @@ def _text(name: str, value: Any) -> str:
     return str(value)
 
 
+def _columns(name: str, value: Any) -> list[str]:
+    """Names of columns: a list, or text with commas between them. A name may hold spaces."""
+    if isinstance(value, str):
+        value = [each.strip(" '\"") for each in value.strip("[]").split(",")]
+    if not isinstance(value, list | tuple):
+        value = [value]
+    return [_text(name, each) for each in value or [""]]
+
+
+def _column_or_columns(name: str, value: Any) -> str | list[str]:
+    """One name, which may hold a comma; or a list, which as text is in square brackets."""
+    is_list = isinstance(value, list | tuple) or str(value).startswith("[")
+    return _columns(name, value) if is_list else _text(name, value)
+
+
 def _count(name: str, value: Any, low: int = 1, high: int = _MOST_OF_ANYTHING) -> int:
     """A whole number from ``low`` to ``high``, which may be written as a float such as 1e6."""
     if isinstance(value, float) and value.is_integer():
@@ -114,7 +129,9 @@ _seeds = partial(_count, high=_MOST_SEEDS)
 _CHECKS: dict[str, Check] = {
     "profile": partial(check_choice, choices=PROFILES),
     **dict.fromkeys(["out_dir", "scheduler", "device", "bandit_dir", "path"], _text),
-    **dict.fromkeys(["target", "time", "group", "task", "encoding"], _text),
+    **dict.fromkeys(["target", "group", "task", "encoding"], _text),
+    "time": _column_or_columns,
+    "columns": _columns,
     "seed": partial(_count, low=0),
     "n_jobs": _workers,
     **dict.fromkeys(["n_seeds", "printed_seeds", "released_seeds", "study_seeds"], _seeds),
@@ -176,6 +193,7 @@ STUDIES = {
     ],
     "false_alarms": [
         "breakpoints",
+        "deployed_faults",
         "real_alarms",
         "real_changes",
         "traps",
@@ -270,13 +288,14 @@ CHAPTERS: dict[str, dict[str, tuple[Any, Any]]] = {
         "path": _both(None),
         "target": _both(None),
         "time": _both(None),
+        "columns": _both(None),
         "alpha": _both(0.05),
         "group": _both(None),
         "task": _both(None),
         "encoding": _both(None),
         "most_rows": (20_000, 100_000),
     },
-    "false_alarms": _JOBS | {"runs": (20, 100), "longest": (16_000, 128_000)},
+    "false_alarms": _JOBS | {"runs": (20, 40), "longest": (16_000, 128_000)},
     "drop_or_track": _seeded(1, 10)
     | {
         "table_names": (["gss_wages"], list(TABLES)),

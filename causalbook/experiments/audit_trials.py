@@ -37,9 +37,11 @@ def real_alarms(runner: Runner, seed: int, runs: int) -> pd.DataFrame:
     alarm, and with the altered column ``first``; and the percent of verdicts that are ``stable``.
     """
     versions = [version for version in real_tables.VERSIONS if version != "real"]
-    cases = grid(table=real_tables.QUESTIONS, version=versions, seed=range(seed, seed + runs))
+    versions += real_tables.NETWORK_VERSIONS
+    cases = grid(table=deployments.TABLES, version=versions, seed=range(seed, seed + runs))
     table = runner.run(audits.on_real_table, cases)
-    table["role"] = real_tables.roles(table.table, real_tables.AUDITED_LATER)
+    later = [*real_tables.AUDITED_LATER, *real_tables.LATER_QUESTIONS]
+    table["role"] = real_tables.roles(table.table, later)
     groups = table.groupby(["role", "table", "version", "detector"], sort=False)
     percent = 100 * groups[["any", "first", "stable"]].mean()
     return percent.assign(runs=runs).reset_index()

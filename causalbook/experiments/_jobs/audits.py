@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import stats
 
 from causalbook._support.thinning import evenly_spaced
-from causalbook.stability.auditing import assess, audit, basis
-from causalbook.stability.auditing.design import build
+from causalbook.stability.auditing import assess, audit, basis, own_model
+from causalbook.stability.auditing.design import build, left_out
 from causalbook.stability.reading.table import load
 from causalbook.stability.report import VERDICTS
 from causalbook.stability.selector import StableFeatureSelector
@@ -130,7 +130,7 @@ def breakpoints(table: str) -> pd.DataFrame:
     """
     typed = _documented_table(table)
     typed = typed.rows(evenly_spaced(len(typed.y), _MOST_ROWS_IN_R))
-    design = build(typed.columns, typed.dates)
+    design = build(typed.columns.drop(columns=list(left_out(typed))))
     terms = pd.DataFrame(design.matrix).add_prefix("x").assign(y=typed.y)
     printed = subprocess.check_output(
         ["Rscript", "-e", _BREAKPOINTS], input=terms.to_csv(index=False), text=True
@@ -187,6 +187,8 @@ def on_real_table(table: str, version: str, seed: int) -> pd.DataFrame:
         reports["linear_audit"] = assess(typed, _ALPHA, model="linear")
         with patch.object(basis, "_MOST_CLOCKS", 0):
             reports["audit_no_clocks"] = assess(typed, _ALPHA)
+        with patch.object(own_model, "_WORTH_KEEPING", 1):
+            reports["audit_no_trees"] = assess(typed, _ALPHA)
         shifted = [name for name in _shifted(typed) if name != documented.LEVEL]
         records.append(("distributions", bool(shifted), shifted[:1] == [altered], np.nan))
     for detector, report in reports.items():

@@ -54,7 +54,7 @@ def on_deployment(table: str, model: str, fault: str, seed: int) -> pd.DataFrame
     X = case.rows[case.model.feature_names_in_]
     blamed, date = loss_and_importance(case.model, X, case.rows[roles["target"]], time)
     records = [("loss_and_importance", case.harm, blamed == case.column, is_near(date), False)]
-    for detector, given in {"audit_own_model": "curves"}.items():
+    for detector, given in {"audit": case.model, "audit_own_model": "curves"}.items():
         found = audit(case.rows, **roles, model=given).table
         row = found.loc[case.column]
         is_first = row.cost == found.cost.max() > 0

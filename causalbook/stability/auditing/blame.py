@@ -60,6 +60,11 @@ class Finding(NamedTuple):
     followed: Test | None = None
     course: Course | None = None
 
+    @property
+    def chi2(self) -> float:
+        """The largest χ² of a change that was found, which says how much it would explain."""
+        return max(t.scan.strength * t.noise.v_iid for t in self.tests if t.term in self.found)
+
 
 class _Accused(NamedTuple):
     """A column whose weights may move by (m, K) ``shapes``, through the regressors of ``change``.
@@ -201,7 +206,7 @@ class Inquiry:
     def _accuse_in_turn(self, suspects: dict[Hashable, Finding]) -> None:
         """Accuse the clearest, and test the other suspects again, until none is left."""
         while suspects:
-            name = max(suspects, key=lambda n: max(t.scan.strength for t in suspects[n].tests))
+            name = max(suspects, key=lambda n: suspects[n].chi2)
             finding = self._with_course(suspects.pop(name))
             assert finding.course and finding.followed
             first_change = min((step.at for step in finding.course.main), default=None)
@@ -222,6 +227,7 @@ class Inquiry:
             self._level = [self._regression.change(level.shapes, [LEVEL])]
         names = [name for name, places in self._places.items() if places.tested]
         work = len(names) * len(self._regression.y)
+        confirmed: dict[Hashable, Finding] = {}
         for fit in range(1, _MOST_FITS + 1):
             findings = {
                 name: self._test_column(name, self._places[name].tested)
@@ -230,8 +236,15 @@ class Inquiry:
             new = {n: each for n, each in findings.items() if each.found and n not in self._changed}
             if not new or fit == _MOST_FITS:
                 break
-            self._accuse_in_turn(new)
+            self._accuse_in_turn(dict(new))
+            # Once a change that separates the classes is fitted, its standard error is huge (the
+            # Hauck–Donner effect). So what is clear before that fit stands.
+            confirmed |= {n: self._test_column(n, new[n].found) for n in new if n in self._changed}
             self.refit()
+        for name, finding in confirmed.items():
+            if finding.found and finding.p_value < findings[name].p_value:
+                latest = findings[name] if findings[name].found else finding
+                findings[name] = latest._replace(p_value=finding.p_value)
         return {name: self._with_course(finding) for name, finding in findings.items()}
 
     def level(self, alpha: float) -> Finding:

@@ -20,7 +20,8 @@ _DEGREES = 0, 1, 2, 4, 8, 16  # of the smooth curve; the last can follow about f
 _MOST_STEPS = 12  # more would be too many to read, and the course is irregular anyway
 PRICE = np.log(MOST_CELLS)  # in χ², of each fitted number. A step has two: its size and its date
 _CLEAR = 3 * PRICE  # the χ² that a step needs if it is not the only change: chance gives up to 2
-PLAUSIBLE = 7.35  # how far a date's χ² may fall short of the best, at 95% (Hansen, 2000)
+# How far a date's χ² may fall short of the best, in a 95% interval: 7.35 (Hansen, 2000).
+PLAUSIBLE = -2 * np.log(1 - np.sqrt(0.95))
 _ONE_WAY = 0.8  # a curve that correlates this well with time is a drift
 _TAILS = 0.05, 0.95  # the quantiles that stand for the low and high of an irregular course
 

@@ -2,7 +2,8 @@
 
 Independent rows would give each χ² a mean of 1. Real rows share shocks, and their noise may last
 from one cell to the next. Both are measured between neighbouring cells, and after the largest
-changes are taken out, so that a change cannot pass for noise and hide itself (Vogelsang, 1999).
+changes are taken out, so that a change cannot pass for noise and hide itself. Crainiceanu and
+Vogelsang (2001) show how a test can otherwise lose power as a change grows.
 """
 
 from typing import NamedTuple
@@ -15,6 +16,9 @@ from causalbook.stability.auditing.evidence import Evidence
 _KEPT = 0.8  # the share of the differences that a trimmed mean keeps: enough to drop 20 steps
 # The mean of the smallest such share of squared normals, by which a trimmed mean is divided.
 _KEPT_MEAN = stats.chi2.cdf(stats.chi2.ppf(_KEPT, 1), 3) / _KEPT
+_LARGEST = 16  # times the usual square, which is four sds
+_LAG = 2  # cells: far enough for most noise to fade, and near enough for few changes to lie between
+_BLOCKS = 50  # fewer would measure v_iid too roughly, and count a restless weight as noise
 _ENOUGH_CELLS = 20  # with fewer, the estimate is drawn toward that of independent rows
 
 
@@ -46,10 +50,20 @@ def _without_clearest_step(evidence: Evidence) -> tuple[Evidence, np.ndarray, fl
     return evidence.given(shape[None]), shape, U[clearest] ** 2 / V[clearest]
 
 
-def _trimmed_mean(squares: np.ndarray) -> float:
-    """The mean of squared normals, from all but the largest, which may be changes."""
+def _robust_mean(squares: np.ndarray) -> float:
+    """The mean of squared differences, in which one that is a change counts for little.
+
+    A trimmed mean says what is usual. Each square is then capped at a multiple of that, which
+    spares the long tail that real noise has.
+    """
     smallest = np.sort(squares)[: int(np.ceil(_KEPT * len(squares)))]
-    return smallest.mean() / _KEPT_MEAN
+    return np.minimum(squares, _LARGEST * smallest.mean() / _KEPT_MEAN).mean()
+
+
+def _between_blocks(z: np.ndarray, block: int) -> float:
+    """v at a fine scale: the mean χ² between neighbouring runs of ``block`` cells."""
+    sums = np.convolve(z, np.ones(block), "valid")
+    return _robust_mean((sums[block:] - sums[:-block]) ** 2 / (2 * block))
 
 
 def measure(evidence: Evidence) -> Noise:
@@ -61,33 +75,33 @@ def measure(evidence: Evidence) -> Noise:
 
     where s is the variance of z. It is at least what the rows' own scatter implies, and at least
     γ(2), which is larger if the rows of a cell share a shock. Noise that lasts makes neighbours
-    too alike, so that γ(1) falls short of s.
+    too alike, so that γ(1) falls short of s. Noise may outlast that model, so v_iid is never less
+    than what short blocks of cells show.
     """
     left, _, first = _without_clearest_step(evidence)
     left, _, second = _without_clearest_step(left)  # which may end a spell
-    explained = first + second
     variances = left.covariance.diagonal()
     is_informed = variances > np.sqrt(evidence.floor * variances.max(initial=0))
-    scatter = evidence.squares.sum() / (evidence.information.sum() + evidence.floor)
-    if is_informed.sum() <= 2 or not scatter:
+    if is_informed.sum() <= _LAG:
         return Noise(1.0, evidence.rows)
-    z = left.score[is_informed] / np.sqrt(scatter * variances[is_informed])
+    z = left.score[is_informed] / np.sqrt(variances[is_informed])
 
-    by_rows = max(1 - explained / scatter / evidence.rows, min(1, np.mean(z**2)))
-    # Each γ is given the benefit of its standard error, so that chance is not taken for dependence.
-    doubt = 1 + np.sqrt(3 / len(z))
-    variance = max(by_rows, _trimmed_mean((z[2:] - z[:-2]) ** 2 / 2) / doubt)
-    neighbours = np.mean(np.diff(z) ** 2 / 2) * doubt
+    # The rows' scatter holds the changes too, so their share of it is taken off.
+    scatter = evidence.squares.sum() / (evidence.information.sum() + evidence.floor)
+    by_rows = max(min(1, scatter) - (first + second) / evidence.rows, min(scatter, np.mean(z**2)))
+    variance = max(by_rows, _robust_mean((z[_LAG:] - z[:-_LAG]) ** 2 / 2))
+    # γ(1) is raised by its standard error, so that chance is not taken for noise that lasts.
+    neighbours = np.mean(np.diff(z) ** 2 / 2) * (1 + np.sqrt(3 / len(z)))
     rho = np.clip(1 - neighbours / (variance + evidence.floor), 0, 1 - 2 / len(z))
     lasting = (1 + rho) / (1 - rho)
 
     # The scan's sandwich has already allowed for rows that are noisier than the model expects.
-    measured = max(1, min(1, scatter) * variance * lasting)
+    block = max(1, len(z) // _BLOCKS)
+    measured = max(1, max(variance * lasting, _between_blocks(z, block)) / max(1, scatter))
     trust = min(1, len(z) / _ENOUGH_CELLS)
-    freedom = (
-        2 / 3 * max(len(z), _ENOUGH_CELLS) / min(lasting, measured) / trust
-    )  # as γ has a variance of 3 / K
-    return Noise(1 + trust * (measured - 1), freedom)
+    freedom = 2 / 3 * max(len(z), _ENOUGH_CELLS)  # as γ has a variance of 3 / K
+    freedom /= min(max(lasting, block), measured)  # and cells that are alike count as one
+    return Noise(1 + trust * (measured - 1), freedom / trust)
 
 
 def over_groups(

@@ -22,12 +22,16 @@ from causalbook.stability.terms import LevelTerms
 
 # Few, shallow and quick to learn: they need only find the strongest interactions.
 _SMALL_TREES = {"max_iter": 20, "learning_rate": 0.25, "max_leaf_nodes": 16, "max_bins": 32}
+_STRETCHES = 100  # long enough to outlast most noise, and short enough to leave no season out
 _WORTH_KEEPING = 0.01  # the share of the held-out loss that the trees must remove
 
 
 def folds(rows: int, group: np.ndarray | None, seed: int) -> np.ndarray:
-    """A random fold for each row. A group's rows share one, if there are groups enough."""
-    units = np.arange(rows)
+    """A random fold for each row. A group's rows share one, or else those of a short stretch do.
+
+    Neighbours may share their noise, which a model would otherwise seem to predict.
+    """
+    units = np.arange(rows) * _STRETCHES // rows
     if group is not None and len(np.unique(group)) > FOLDS:
         units = np.unique(group, return_inverse=True)[1]
     rng = np.random.default_rng([seed, Substream.RANDOM_FOLDS])

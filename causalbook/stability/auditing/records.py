@@ -205,7 +205,7 @@ def units(values: np.ndarray, timeline: Timeline, alpha: float, trial: Trial) ->
             sign = "minus" if shift < 0 else "plus"
             words = f"has values that the target does not follow, as if in other units ({ratio:.3g} times the earlier ones, {sign} {abs(shift):.3g}),"
             return record._replace(kind="rescaled", words=words)
-        if max(abs(odd.centre - usual.centre), abs(odd.scale - usual.scale)) > usual.scale:
+        if max(abs(odd.centre - usual.centre), abs(odd.scale - usual.scale)) > usual.scale / 2:
             words = f"has a mean of {odd.centre:.3g} and an sd of {odd.scale:.3g}, against "
             event = record._replace(words=f"{words}{usual.centre:.3g} and {usual.scale:.3g},")
     return event

@@ -32,7 +32,7 @@ class Scan(NamedTuple):
     """What the scan found. ``strength`` is the largest χ² over v_iid.
 
     ``cuts`` has the cut of each of the narrowest significant windows that do not overlap. Each
-    such window holds a change (Fryzlewicz, 2024).
+    such window holds a change (narrowest significance pursuit: Fryzlewicz, 2021).
     """
 
     p_value: float

@@ -74,9 +74,10 @@ def of_weight(results: list[Result], min_effect: float) -> Judgement:
 
 
 def add_record(judgement: Judgement, record: Record, subject: str, timeline: Timeline) -> None:
-    """A fault makes a column broken, and its note keeps any change in the weight of what is left."""
+    """A fault makes a column broken. But blanks that are over count for less than a changed weight."""
     sentence, entries = wording.of_record(record, subject, timeline)
-    if not entries:
+    is_over = record.stop < timeline.cells
+    if not entries or (is_over and judgement.verdict == "unstable" and record.kind == "blank"):
         judgement.notes.append(sentence)
         return
     kept = judgement.notes if judgement.verdict == "unstable" else []

@@ -57,7 +57,7 @@ def test_units_order_and_shuffled_rows_change_nothing(seed, scale, shift):
         (lambda n, rng: rng.permutation(n), "identifier"),
         (lambda n, rng: [f"order {i}" for i in range(n)], "identifier"),
         (lambda n, rng: np.linspace(0, 1, n) + 1e-3 * rng.normal(size=n), "time"),
-        (lambda n, rng: [f"week {i // 50}" for i in range(n)], "time"),
+        (lambda n, rng: [f"season {i // 300}" for i in range(n)], "time"),
         (lambda n, rng: pd.date_range("2020", periods=n), "time"),
         (lambda n, rng: ["oops", *map(str, rng.random(n - 1))], "holds 'oops'"),
         (lambda n, rng: rng.choice(["1,234", "12"], n), "decimal comma"),
@@ -125,7 +125,7 @@ def test_names_stay_text():
         ),
         (lambda t: t.assign(y=["oops", *map(str, t.x0[1:])]), {}, "holds 'oops'"),
         (lambda t: t.assign(y=np.resize(["1,234", "12"], 1000)), {}, "decimal comma"),
-        (lambda t: t.join(pd.DataFrame(np.zeros((1000, 500)))), {}, "1 to 500 columns"),
+        (lambda t: t.join(pd.DataFrame(np.zeros((1000, 500)))), {}, "up to 500 columns"),
         (lambda t: t, {"alpha": 2}, "alpha"),
     ],
 )

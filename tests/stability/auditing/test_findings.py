@@ -44,10 +44,8 @@ def test_a_spell_has_two_ends_in_the_users_own_times(rng):
     row = report.table.loc["b"]
     assert (report.unstable, row.change) == (["b"], "spell")
     assert row.earliest <= days[900] <= row.latest and abs((row.ended_at - days[1500]).days) < 30
-    assert (
-        render(figure := report.plot(), "png")
-        and str(row.changed_at)[:10] in figure.axes[0].get_title()
-    )
+    figure = report.plot(["b"])
+    assert render(figure, "png") and str(row.changed_at)[:10] in figure.axes[0].get_title()
 
 
 def test_a_level_that_steps_blames_no_column(rng):
@@ -57,12 +55,67 @@ def test_a_level_that_steps_blames_no_column(rng):
     assert report.level.earliest <= 1000 <= report.level.latest
 
 
-def test_stable_needs_rows_and_the_note_says_how_many(rng):
-    frame = table(rng)
+def test_stable_needs_rows_and_says_what_they_rule_out(rng):
+    frame = table(rng).assign(b=lambda t: 10 * t.b)
     few, many = audit(frame[:100]).table.loc["b"], audit(frame).table.loc["b"]
-    needed = int(few.note.split("about ")[1].split()[0].replace(",", ""))
     assert (few.verdict, many.verdict) == ("inconclusive", "stable")
-    assert 300 < needed < 10_000 and many.bound < 0.15 < few.bound
+    assert many.bound < 0.15 < few.bound
+    in_own_units = float(many.note.split("more than ")[1].split(",")[0])
+    assert in_own_units == pytest.approx(2 * many.bound / 10, rel=0.06)
+
+
+def test_a_note_has_the_columns_own_units_and_the_table_has_sds(rng):
+    kilograms = rng.uniform(0, 40, N)
+    price = np.where(ROW < 1800, 1.5, 2.1) * kilograms + rng.normal(size=N)
+    row = audit(pd.DataFrame({"kg": kilograms, "price": price}), "price", task="regression").table
+    assert "from 1.5 to 2.1 " in row.note["kg"] and "price for each unit of kg" in row.note["kg"]
+    assert row.before["kg"] == pytest.approx(1.5 * kilograms.std(), rel=0.03)
+
+
+@pytest.mark.parametrize("rows", [300, N])
+@pytest.mark.parametrize("size", [3, 15, 1000])
+def test_a_dip_of_any_depth_is_found_and_dated(size, rows, rng):
+    first, last = rows // 2, rows * 6 // 10
+    y = rng.normal(size=rows)
+    y[first:last] -= size
+    level = audit(pd.DataFrame({"y": y})).level
+    assert (level.verdict, level.change) == ("unstable", "spell")
+    assert [level.changed_at, level.ended_at] == pytest.approx([first, last], abs=rows / 100)
+
+
+def test_every_step_of_a_weight_is_dated(rng):
+    steps = [600, 1400, 2300]
+    report = audit(table(rng, np.array([1, 2, 0.5, 1.5])[np.digitize(ROW, steps)]))
+    assert report.dates.column.tolist() == ["b"] * 3
+    assert report.dates.changed_at.tolist() == pytest.approx(steps, abs=60)
+    assert report.dates.after.tolist() == pytest.approx([2, 0.5, 1.5], abs=0.2)
+
+
+@pytest.mark.parametrize("size", [1, 5, 100])
+@pytest.mark.parametrize("shape", [TIME, TIME**2, np.sin(9 * TIME)])
+def test_a_smooth_change_gets_no_date(shape, size, rng):
+    report = audit(table(rng, level=size * shape), task="regression")
+    assert report.level.verdict == "unstable" and report.level.change in ("drift", "irregular")
+    assert report.dates.changed_at.isna().all() and not report.unstable
+
+
+def test_a_weight_that_is_restless_throughout_is_found(rng):
+    swings = 0.35 * (-1) ** np.digitize(ROW, np.sort(rng.integers(N, size=25)))
+    assert audit(table(rng, 1 + swings)).unstable == ["b"]
+
+
+def test_a_rare_flag_is_judged_by_its_own_rows(rng):
+    is_rare, noise = rng.random(40_000) < 0.02, rng.normal(size=40_000)
+    y = 0.45 * is_rare * (np.arange(40_000) < 20_000) + noise
+    report = audit(pd.DataFrame({"is_rare": is_rare, "y": y}), min_effect=0.06)
+    assert report.unstable == ["is_rare"] and report.table.bound["is_rare"] < 0.06
+
+
+def test_a_change_of_shape_that_leaves_the_slope_alone_is_found(rng):
+    a, b, noise = rng.normal(size=(3, N))
+    y = a + np.where(ROW < 2000, 1.5, 0) * np.abs(b) + noise
+    report = audit(pd.DataFrame({"a": a, "b": b, "y": y}))
+    assert report.unstable == ["b"] and abs(report.table.changed_at["b"] - 2000) < 90
 
 
 FAULTS = {
@@ -82,6 +135,9 @@ def test_a_fault_is_named_and_dated_and_its_partner_is_spared(name, start, weigh
     frame, (kind, spoil) = table(rng, weight), FAULTS[name]
     report = audit(frame.assign(b=frame.b.mask(start <= ROW, spoil(frame.b))))
     row = report.table.loc["b"]
+    if kind == "rescaled" and not weight and not report.broken:  # only the target could tell
+        assert not report.unstable and "from row 12" in row.note
+        return
     assert (report.broken, report.unstable, row.change) == (["b"], [], kind)
     assert abs(row.changed_at - start) < 40 and row.earliest <= row.changed_at <= row.latest
 
@@ -100,6 +156,7 @@ SOUND = {
     "terms and holidays": lambda e: e + 4 * (np.sin(19 * TIME) > 0),
     "snow": lambda e: (e + 3 * np.sin(6.3 * TIME + 1)).clip(0),
     "wandering": lambda e: lfilter([1], [1, -0.95], e),
+    "a real rise": lambda e: e + 3 * (TIME > 0.6),
     "rare": lambda e: 1.0 * (e > 2.3),
     "a jump that the target follows": lambda e: np.where(TIME < 0.5, e, 2 * e + 3),
 }
@@ -122,10 +179,53 @@ def test_the_seat_belt_law():
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [
-        (lambda b: b + 273, "units: its earlier values, plus 273."),
+        (lambda b: b + 273, "(1 times the earlier ones, plus 273)"),
         (lambda b: 4 * b - 900, "minus 900"),
     ],
 )
 def test_a_change_of_units_is_put_in_words(spoil, words, rng):
     frame = table(rng)
     assert words in audit(frame.assign(b=frame.b.mask(ROW >= 1200, spoil(frame.b)))).table.note["b"]
+
+
+@pytest.mark.parametrize(("start", "share"), [(1800, 0.3), (2940, 1)])
+def test_a_rise_in_the_share_of_blanks_is_a_fault(start, share, rng):
+    frame = table(rng)
+    report = audit(frame.assign(b=frame.b.mask((start <= ROW) & (rng.random(N) < share))))
+    assert (report.broken, report.unstable, report.table.change["b"]) == (["b"], [], "blank")
+    assert abs(report.table.changed_at["b"] - start) < 40
+
+
+def test_a_level_that_is_renamed_is_a_fault_and_a_new_one_is_only_noted(rng):
+    frame = table(rng).assign(road=rng.choice(["north", "south", "ring"], N))
+    is_late_ring = (ROW >= 1900) & (frame.road == "ring")
+    renamed = audit(frame.assign(road=frame.road.mask(is_late_ring, "orbital"))).table.loc["road"]
+    assert (renamed.verdict, renamed.change) == ("broken", "relabelled")
+    assert "orbital in place of ring" in renamed.note and abs(renamed.changed_at - 1900) < 40
+    is_new = (ROW >= 1900) & (rng.random(N) < 0.3)
+    added = audit(frame.assign(road=frame.road.mask(is_new, "tunnel"))).table.loc["road"]
+    assert added.verdict != "broken" and "never has the level tunnel" in added.note
+
+
+@pytest.mark.parametrize(("spoil", "change"), [(0.0, "dead"), (np.nan, "blank")])
+def test_the_target_has_a_record_too(spoil, change, rng):
+    frame = table(rng, level=9).assign(day=ROW // 10)
+    is_spoilt = (ROW >= 1500) & (ROW < 2100) & (rng.random(N) < (0.6 if change == "blank" else 1))
+    report = audit(frame.assign(y=frame.y.mask(is_spoilt, spoil)), time="day")
+    assert (report.level.verdict, report.level.change, report.unstable) == ("broken", change, [])
+    assert [report.level.changed_at, report.level.ended_at] == pytest.approx([150, 210], abs=4)
+
+
+@pytest.mark.parametrize("error", ["#REF!", "#NAME?", "#NULL!", "#SPILL!"])
+def test_a_spreadsheets_error_is_a_blank(error, rng):
+    frame = table(rng, np.where(ROW < 1500, 1, -1)).round(3).astype({"b": object})
+    frame.loc[7, "b"] = error
+    assert audit(frame).unstable == ["b"]
+
+
+@pytest.mark.parametrize("dtype", ["date32[pyarrow]", "timestamp[s][pyarrow]", "int64[pyarrow]"])
+def test_columns_that_pyarrow_backs_give_the_same_report(dtype, rng):
+    days = ROW // 10 if "int" in dtype else pd.date_range("2022", periods=300).repeat(10)
+    frame = table(rng, np.where(ROW < 1500, 1, -1)).assign(day=days, kind=np.resize([*"pqr"], N))
+    backed = frame.convert_dtypes(dtype_backend="pyarrow").astype({"day": dtype})
+    assert audit(backed, time="day").to_csv() == audit(frame, time="day").to_csv()

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import Ridge
@@ -139,9 +140,9 @@ def test_near_copies_name_each_other(copy, table, rng):
         lambda t: t.steady.where(t.y == 1),
     ],
 )
-def test_a_column_that_restates_the_target_is_left_out(restated, table):
+def test_a_copy_of_the_target_is_left_out(restated, table):
     report = audit(table.assign(status=restated(table)))
-    assert "restates" in report.table.note["status"]
+    assert "a copy of the target" in report.table.note["status"]
     assert report.table.drop("status").equals(audit(table).table)
 
 
@@ -159,8 +160,8 @@ def test_three_classes_give_one_report_in_any_coding(table, rng):
 @pytest.mark.parametrize(
     ("draw", "task", "reading"),
     [
-        (lambda rng: rng.poisson(5, N), None, "a count"),
-        (lambda rng: np.r_[2, rng.binomial(1, 0.05, N - 1)], None, "a count"),
+        (lambda rng: rng.poisson(5, N), "count", "a count"),
+        (lambda rng: np.r_[2, rng.binomial(1, 0.05, N - 1)], None, "a quantity"),
         (lambda rng: rng.integers(1, 6, N), None, "5 classes"),
         (lambda rng: rng.integers(1, 6, N), "regression", "a quantity"),
         (lambda rng: rng.integers(-20, 20, N), None, "a quantity"),
@@ -182,10 +183,13 @@ def test_a_trivial_change_is_not_unstable_however_clear(rng):
 @pytest.mark.parametrize(
     ("course", "words"),
     [
-        (SIGN, r"x reversed: it stepped from \+(0\.9|1).* to -(0\.9|1).* around February 2024"),
-        (2 + SIGN, r"x stepped from \+(2\.9|3).* to \+(0\.9|1)"),
-        (1 + TIME, r"x drifted from \+(0\.9|1).* between January 2020 and March 2028"),
-        (2 + np.sin(6 * np.pi * TIME), r"x cycled .* about 3 times"),
+        (SIGN, r"x stepped from (0\.9|1).* to -(0\.9|1).* around February 2024"),
+        (2 + SIGN, r"x stepped from (2\.9|3).* to (0\.9|1)"),
+        (1 + TIME, r"x drifted from (0\.9|1).* between January 2020 and March 2028"),
+        (
+            2 + np.sin(6 * np.pi * TIME),
+            r"x moved between a low of (0\.9|1).* and a high of (2\.9|3)",
+        ),
     ],
 )
 def test_the_note_says_what_changed(course, words, rng):
@@ -220,3 +224,36 @@ def test_the_selector_gives_the_audits_verdicts(kind):
 def test_a_real_tables_planted_column_comes_first():
     frame, planted = real_tables.version("gss_abortion", "planted", 0, 6000)
     assert audit(frame, **real_tables.arguments("gss_abortion")).unstable[0] == planted
+
+
+@pytest.mark.parametrize("decimals", [0, 2])
+@pytest.mark.parametrize("multiplies", [False, True])
+def test_the_link_is_whichever_holds_the_weights_still(multiplies, decimals, rng):
+    a, b, noise = rng.normal(size=(3, N))
+    effects = 0.2 * (a + b) + 0.1 * noise
+    y = 200 * (np.exp(TIME + effects) if multiplies else 2 + 2 * TIME + effects)
+    report = audit(pd.DataFrame({"a": a, "b": b, "y": y.round(decimals)}))
+    assert ("multiply" in report.reading, report.unstable) == (multiplies, [])
+
+
+def test_a_trending_predictor_is_in_the_model_and_hides_no_change(rng):
+    x, noise = rng.normal(size=(2, N))
+    trend = 20 * TIME + 0.05 * rng.normal(size=N)
+    report = audit(pd.DataFrame({"trend": trend, "x": x, "y": 0.2 * trend + SIGN * x + noise}))
+    assert report.unstable == ["x"] and report.level.verdict != "unstable"
+    assert "in the model" in report.table.note["trend"]
+
+
+def test_a_flag_that_nearly_settles_the_target_is_tested(rng):
+    is_on = rng.random(N) < 0.4
+    frame = pd.DataFrame({"is_on": is_on, "y": 12 * is_on + rng.normal(size=N)})
+    assert audit(frame).table.verdict["is_on"] == "stable"
+
+
+def test_stores_whose_fortunes_wander_are_not_accused(rng):
+    wandering = lfilter([0.44], [1, -0.9], rng.normal(size=(220, 25)), axis=0)[100:].ravel()
+    day, store = np.divmod(np.arange(N), 25)
+    floor = rng.normal(size=25)[store]
+    frame = pd.DataFrame({"day": day, "store": pd.Categorical(store), "floor": floor})
+    report = audit(frame.assign(y=floor + wandering + 0.5 * rng.normal(size=N)), time="day")
+    assert report.unstable == []
