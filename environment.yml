@@ -14,7 +14,7 @@ dependencies:
   - pandas >=2.2,<4
   - pyarrow >=16,<40
   - numba >=0.60,<0.69
-  - scikit-learn >=1.6,<2
+  - scikit-learn >=1.9,<2
   - matplotlib-base >=3.9,<4
   - pytorch-cpu >=2.4,<3
   - torchvision >=0.19,<1

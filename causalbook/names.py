@@ -81,6 +81,7 @@ _METHODS = {
     "time_column": ("Time column", 3),
     "constant": ("A constant", 1),
     "since_break": ("Rows since the last change", 4),
+    "fading_rows": ("Fading weights", 1),
     "rls": ("Least squares with forgetting", 4),
     "sgd": ("Online SGD", 7),
     "track_intercept": ("Track intercept", 6),

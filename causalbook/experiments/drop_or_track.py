@@ -14,7 +14,6 @@ from causalbook.stability.advice.backtest import ORIGINS, boosted_trees, linear_
 from causalbook.worlds import bank, drifting, real_tables
 
 MODELS = {"linear": linear_model, "trees": boosted_trees}
-_ARRIVALS = 4  # batches in which the labels come between two origins; arbitrary
 _RESAMPLES = 10_000  # of the bootstrap, which costs next to nothing here
 _INTERVAL = [0.025, 0.975]  # the quantiles that bound 95%
 _FINAL_WEIGHTS = [1, 0.5, 0, -0.5, -1]  # from unchanged, through gone, to reversed
@@ -40,11 +39,11 @@ def on_real_tables(runner: Runner, tables: Sequence[str], origins: int, rows: in
     Columns: ``table``, ``model``, ``strategy``, ``origin``, ``loss`` (frozen at the origin),
     ``loss_arriving`` (as labels arrive) and ``role``.
     """
-    refitting = ["leave", "drop", "recent_rows", "time_column", "vrex"]
+    refitting = ["leave", "drop", "recent_rows", "since_break", "time_column"]
+    refitting += ["fading_rows", "vrex"]
     updating = ["rls", "sgd", "track_intercept", "track"]
-    return _on_tables(
-        runner, tables, origins, rows=rows, strategies=refitting + updating, arrivals=_ARRIVALS
-    )
+    strategies = refitting + updating
+    return _on_tables(runner, tables, origins, rows=rows, strategies=strategies, arriving=True)
 
 
 def _log_ratios(table: pd.DataFrame, loss: str) -> pd.DataFrame:
@@ -59,6 +58,26 @@ def relative(table: pd.DataFrame, by: Sequence[str], loss: str = "loss") -> pd.D
     """Geometric means of the loss in each group, a column a strategy, with ``leave`` at 100."""
     mean_logs = _log_ratios(table, loss).groupby(list(by), sort=False).mean()
     return 100 * np.exp(mean_logs)
+
+
+def median_and_worst(changes: pd.DataFrame) -> pd.DataFrame:
+    """From a row for each model and table, each strategy's median and worst table, by model."""
+    by_model = changes.groupby("model", sort=False)
+    both = pd.concat({"median": by_model.median(), "worst": by_model.max()}, names=["table"])
+    return both.swaplevel().sort_index().T
+
+
+def against_doing_nothing(table: pd.DataFrame) -> pd.DataFrame:
+    """Each strategy's change in loss, in percent, on each table, as labels arrive.
+
+    The change is from the model that was fitted once, at the origin, and then never touched. So
+    ``leave`` is here what plain refitting gains.
+    """
+    keys = ["model", "table", "origin"]
+    arriving = table.pivot_table("loss_arriving", index=keys, columns="strategy", sort=False)
+    untouched = table[table.strategy == "leave"].set_index(keys).loss
+    log_ratios = np.log(arriving.div(untouched, axis=0))
+    return 100 * np.expm1(log_ratios.groupby(["model", "table"], sort=False).mean())
 
 
 def _interval_of_median(values: np.ndarray) -> np.ndarray:
@@ -100,12 +119,11 @@ def ingredients(runner: Runner, tables: Sequence[str], origins: int, rows: int) 
     Columns: ``table``, ``model``, ``strategy``, ``origin``, ``loss`` and ``role``.
     """
     strategies = ["leave", "filter_alone", "one_pace", "full_trust"]
-    table = _on_tables(runner, tables, origins, rows=rows, strategies=strategies, arrivals=1)
-    return table.drop(columns="loss_arriving")
+    return _on_tables(runner, tables, origins, rows=rows, strategies=strategies, arriving=False)
 
 
 def update_costs(runner: Runner, tables: Sequence[str], rows: int) -> pd.DataFrame:
-    """The seconds that each ``table``'s last fortieth costs a ``model``: ``update``, ``afresh``."""
+    """The CPU seconds of a ``table``'s last fortieth, for a ``model``: ``update``, ``afresh``."""
     return runner.run(update_cost, grid(table=tables, model=MODELS), rows=rows, models=MODELS)
 
 

@@ -7,4 +7,5 @@ from causalbook.stability.reading.own_terms import read_table
 from causalbook.stability.report import Report
 from causalbook.stability.selector import StableFeatureSelector
 from causalbook.stability.tracking import TrackingClassifier, TrackingRegressor
+from causalbook.stability.tracking.masking import RareValueMasker
 from causalbook.stability.tracking.table_model import TableModel

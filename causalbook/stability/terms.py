@@ -5,6 +5,7 @@ later rows, and holds no rare level and no single row's value, so that a model c
 """
 
 from collections.abc import Hashable
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,24 @@ COMMON_SHARE = 0.01  # of the rows. A rarer level may be a person, and is never 
 BLANK = "(blank)"
 OTHER = "(other)"
 _FEWEST_HOLDERS = 2  # a value that only one row holds is that row's own, and is not kept
-_TAIL = 0.1  # for a normal column this puts the caps 3.8 sd out, which spares nearly every cell
 _SAMPLE_ROWS = 100_000  # enough to place a quantile within 0.1% of the rows
+
+
+class Fences(NamedTuple):
+    """Where a number is capped: ``reach`` spans beyond the quantiles ``tail`` and ``1 - tail``.
+
+    If under the share ``few`` of the cells differ from the median, the quantiles are theirs.
+    """
+
+    tail: float
+    reach: float
+    few: float
+
+
+# For a normal column these lie 3.8 sd out, which spares nearly every cell.
+WIDE = Fences(tail=0.1, reach=1, few=0.5)
+# These lie within the rows that were seen, so a line that forecasts is not carried beyond them.
+NARROW = Fences(tail=0.005, reach=0, few=0.01)
 
 
 def as_floats(column: pd.Series) -> np.ndarray:
@@ -26,17 +43,28 @@ def as_floats(column: pd.Series) -> np.ndarray:
     return np.where(np.isinf(values), np.nan, values)
 
 
+def factorized(column: pd.Series) -> tuple[np.ndarray, list[Hashable]]:
+    """Each cell's place in a list of levels, and that list, which ends with ``None`` for blanks."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        places = column.array.codes
+        distinct = column.dtype.categories
+    else:
+        places, distinct = pd.factorize(column)
+    levels = [*distinct.tolist(), None]
+    return places.astype(np.intp) % len(levels), levels  # pandas numbers a blank -1
+
+
 def _repeated_codes(values: np.ndarray) -> np.ndarray:
     """The codes for "no data", such as -9999. A far value that occurs once is only capped."""
     codes = no_data_codes(values)
     return np.array([code for code in codes if np.sum(values == code) >= _FEWEST_HOLDERS])
 
 
-def _caps(present: np.ndarray) -> tuple[float, float]:
-    """Tukey's fences: ``low - (high - low)`` and ``high + (high - low)``, for two quantiles.
+def _caps(present: np.ndarray, fences: Fences) -> tuple[float, float]:
+    """Tukey's fences: ``low - reach · span`` and ``high + reach · span``, for two quantiles.
 
-    Where most cells hold one value, as in a rare flag, the quantiles are those of the other cells,
-    widened to take in that value.
+    Where few cells differ from the median, as in a rare flag, the quantiles are those of these
+    few, widened to take in the median.
     """
     if len(present) > _SAMPLE_ROWS:
         sample = np.random.default_rng(0).choice(present, _SAMPLE_ROWS)
@@ -44,13 +72,13 @@ def _caps(present: np.ndarray) -> tuple[float, float]:
         sample = present
     median = np.median(sample)
     others = present[present != median]
-    if 0 < len(others) < len(present) / 2:
+    if 0 < len(others) < fences.few * len(present):
         sample = others
-    low, high = np.quantile(sample, [_TAIL, 1 - _TAIL])
+    low, high = np.quantile(sample, [fences.tail, 1 - fences.tail])
     low = min(low, median)
     high = max(high, median)
-    span = high - low
-    return float(low - span), float(high + span)
+    margin = fences.reach * (high - low)
+    return float(low - margin), float(high + margin)
 
 
 class NumberTerms:
@@ -71,13 +99,13 @@ class NumberTerms:
         Of each term, in the rows that it was learnt from.
     """
 
-    def __init__(self, column: pd.Series) -> None:
+    def __init__(self, column: pd.Series, fences: Fences = WIDE) -> None:
         self.name = column.name
         self.codes = _repeated_codes(as_floats(column))
         values = self.values(column)
         is_blank = np.isnan(values)
         present = np.zeros(1) if is_blank.all() else values[~is_blank]
-        self.low, self.high = _caps(present)
+        self.low, self.high = _caps(present, fences)
         capped = present.clip(self.low, self.high)
         self.varies = self.low < self.high
         self.centre = float(capped.mean()) if self.varies else self.low
@@ -145,12 +173,18 @@ class LevelTerms:
         self.names = [f"{self.name}={label}" for label in self.labels]
         self.sds = np.sqrt(self.means * (1 - self.means))
 
+    @classmethod
+    def of_one(cls, name: Hashable, level: Hashable, share: float) -> Self:
+        """The indicator of one ``level``, which has this ``share`` of the rows."""
+        terms = cls(pd.Series([level] * _FEWEST_HOLDERS, name=name, dtype=object))
+        terms.means = np.array([share])
+        terms.sds = np.sqrt(terms.means * (1 - terms.means))
+        return terms
+
     def places(self, column: pd.Series) -> np.ndarray:
         """Each cell's place in ``levels``, or ``len(levels)`` for any other. Shape (rows,)."""
         known = {level: place for place, level in enumerate(self.levels)}
-        cells, distinct = pd.factorize(column)
-        # A blank cell is numbered -1, so it takes the entry that is added at the end.
-        levels = [*distinct.tolist(), None]
+        cells, levels = factorized(column)
         return np.array([known.get(level, len(self.levels)) for level in levels])[cells]
 
     def of(self, column: pd.Series) -> np.ndarray:

@@ -23,7 +23,7 @@ from causalbook.stability.auditing.fitting import Regression
 from causalbook.stability.auditing.weight import Weight
 from causalbook.stability.regression import LINEAR
 from causalbook.stability.tracking import drift
-from causalbook.stability.tracking.tracker import Block, block_sums
+from causalbook.stability.tracking.blocks import Block, block_sums
 from causalbook.worlds.mdp import IMAGE_LATENT, ColoredMDP, ImageStream
 from causalbook.worlds.streams import STREAMS
 from tests.readout.test_readout import stream

@@ -1,9 +1,9 @@
 """Single backtests of leaving, dropping and tracking, on real tables and on simulated ones."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
 from functools import partial
-from itertools import pairwise
+from time import process_time
 from timeit import repeat
 from typing import Any
 
@@ -11,7 +11,15 @@ import numpy as np
 import pandas as pd
 
 from causalbook.experiments._jobs import rivals
-from causalbook.stability.advice.backtest import History, Strategy, linear_model, refitted, tracking
+from causalbook.stability.advice.backtest import (
+    History,
+    as_labels_arrive,
+    cuts_after,
+    cuts_between,
+    frozen,
+    linear_model,
+)
+from causalbook.stability.advice.plans import Plan, plans
 from causalbook.stability.auditing import assess
 from causalbook.stability.reading.table import load
 from causalbook.stability.table import Table
@@ -23,7 +31,6 @@ from causalbook.worlds import bank, drifting, real_tables
 Models = Mapping[str, Callable[[bool], Any]]  # each is told whether the target is classes
 
 _ALPHA = 0.05  # the audit's default
-_SCORED_SHARE = 0.1  # of a table's rows: from one origin to the next
 _KNOWN_SHARE = 0.975  # so that an update is a fortieth of the rows: one of a tenth's four arrivals
 _TIMINGS = 3  # of which the quickest counts, as the least disturbed
 _ENDING_ARRIVALS = 8  # batches in which the labels come after an ending; arbitrary
@@ -41,10 +48,10 @@ def _real_table(name: str, rows: int) -> Table:
     return load(frame, names["target"], names["time"], None, group=names["group"], task=task)
 
 
-def _flagged(table: Table, origin: int) -> list:
-    """The columns that an audit of the first ``origin`` rows calls unstable or broken."""
-    report = assess(table.rows(slice(origin)), alpha=_ALPHA)
-    return report.unstable + report.broken
+def _plans_at(table: Table, origin: int) -> dict[str, Plan]:
+    """The strategies that ``advise`` would try, after an audit of the first ``origin`` rows."""
+    past = table.rows(slice(origin))
+    return plans(past, assess(past, alpha=_ALPHA))
 
 
 class _OnePace(Tracker):
@@ -61,62 +68,68 @@ class _NoShrinkage(Tracker):
         return shares / (shares.sum() + _TINY), benefit
 
 
-def _scored(
-    history: History, cuts: np.ndarray, names: Sequence[str], flagged: list
-) -> pd.DataFrame:
-    """Each named strategy's mean loss on the rows from the first of ``cuts`` to the last.
-
-    Columns: ``strategy``; ``loss``, with no label after the first cut; and ``loss_arriving``, when
-    the labels so far arrive at each cut. The strategy ``drop`` leaves out the ``flagged`` columns.
-    """
-    X = history.table.columns
-    origin = cuts[0]
-    filter_alone = partial(tracking, history, time_column=False)
-    strategies: dict[str, Callable[[], Strategy]] = {
-        "leave": partial(refitted, history, X),
-        "drop": partial(refitted, history, X.drop(columns=flagged)),
-        "recent_rows": partial(rivals.recent_rows, history, origin),
-        "time_column": partial(rivals.time_column, history),
-        "vrex": partial(rivals.vrex, history, origin),
-        "rls": partial(filter_alone, rivals.LeastSquares, columns=X.columns),
-        "sgd": partial(filter_alone, rivals.OnlineSGD, columns=X.columns),
+def _rivals(history: History, kept: Sequence[Hashable], origin: int) -> dict[str, Callable]:
+    """How to make each strategy that ``advise`` does not offer, for the ``kept`` columns."""
+    filter_alone = partial(history.tracking, kept, time_column=False)
+    on_residuals = partial(filter_alone, columns=kept)
+    if not history.table.has_classes:
+        on_residuals = partial(on_residuals, link="identity")
+    return {
+        "fading_rows": partial(rivals.fading_rows, history, kept, origin),
+        "vrex": partial(rivals.vrex, history, kept, origin),
+        "rls": partial(on_residuals, rivals.LeastSquares),
+        "sgd": partial(on_residuals, rivals.OnlineSGD),
         "track_intercept": partial(filter_alone, columns=[]),
-        "track": partial(tracking, history),
         "filter_alone": filter_alone,
         "one_pace": partial(filter_alone, _OnePace),
         "full_trust": partial(filter_alone, _NoShrinkage),
     }
+
+
+def _scored(
+    history: History, cuts: np.ndarray, names: Sequence[str], offered: dict[str, Plan]
+) -> pd.DataFrame:
+    """The mean loss from the first of ``cuts`` to the last, of each plan or rival in ``names``.
+
+    Columns: ``strategy``; ``loss``, with no label after the first cut; and ``loss_arriving``, when
+    the labels so far arrive at each cut.
+    """
+    others = _rivals(history, offered["leave"].columns, cuts[0])
+    future = slice(cuts[0], cuts[-1])
     rows = []
     for name in names:
-        strategy = strategies[name]()
-        frozen = strategy(origin, slice(origin, cuts[-1]))
-        arriving = [frozen[: cuts[1] - origin]]  # until the first labels arrive, the two are one
-        for first, last in pairwise(cuts[1:]):
-            arriving.append(strategy(first, slice(first, last)))
-        rows.append((name, frozen.mean(), np.hstack(arriving).mean()))
+        strategy = offered[name].strategy(history) if name in offered else others[name]()
+        loss = history.losses(frozen(strategy, cuts), future).mean()
+        arriving = history.losses(as_labels_arrive(strategy, cuts), future).mean()
+        rows.append((name, loss, arriving))
     return pd.DataFrame(rows, columns=["strategy", "loss", "loss_arriving"])
 
 
 def at_origin(
-    table: str, origin: float, rows: int, models: Models, strategies: Sequence[str], arrivals: int
+    table: str, origin: float, rows: int, models: Models, strategies: Sequence[str], arriving: bool
 ) -> pd.DataFrame:
-    """One step of a rolling-origin backtest: learn up to the share ``origin``, score a tenth more.
+    """One step of the backtest: learn up to the share ``origin`` of the rows, score a tenth more.
 
-    That tenth's labels come in ``arrivals`` batches. Columns: ``model``, ``strategy``, ``loss``
-    (frozen at the origin) and ``loss_arriving``.
+    Columns: ``model``, ``strategy``, ``loss`` (frozen at the origin) and, if labels are
+    ``arriving``, ``loss_arriving``.
     """
     typed = _real_table(table, rows)
-    cuts = History(typed, None).stretch(origin, origin + _SCORED_SHARE, arrivals)
-    flagged = _flagged(typed, cuts[0]) if "drop" in strategies else []
+    cuts = cuts_after(typed, origin)
+    if not arriving:
+        cuts = cuts[[0, -1]]
+    offered = {"leave": Plan(tuple(typed.columns))}
+    if "drop" in strategies:
+        offered = _plans_at(typed, cuts[0])
     scores = {}
     for name, model in models.items():
         history = History(typed, model(typed.has_classes))
-        scores[name] = _scored(history, cuts, strategies, flagged)
-    return pd.concat(scores, names=["model"]).reset_index(0)
+        scores[name] = _scored(history, cuts, strategies, offered)
+    scored = pd.concat(scores, names=["model"]).reset_index(0)
+    return scored if arriving else scored.drop(columns="loss_arriving")
 
 
 def update_cost(table: str, model: str, rows: int, models: Models) -> pd.DataFrame:
-    """The seconds to take in a table's last rows: as an ``update``, and by fitting ``afresh``."""
+    """The CPU seconds of a table's last rows: as an ``update``, and by fitting ``afresh``."""
     typed = _real_table(table, rows)
     X = typed.columns
     y = typed.y
@@ -129,7 +142,9 @@ def update_cost(table: str, model: str, rows: int, models: Models) -> pd.DataFra
         "update": lambda: copy(tracked).partial_fit(X[known:], y[known:]),
         "afresh": lambda: bare.fit(X, y),
     }
-    seconds = {name: min(repeat(work, number=1, repeat=_TIMINGS)) for name, work in works.items()}
+    seconds = {}
+    for name, work in works.items():
+        seconds[name] = min(repeat(work, timer=process_time, number=1, repeat=_TIMINGS))
     return pd.DataFrame([seconds])
 
 
@@ -158,9 +173,13 @@ def on_trajectory(
     changing = _simulated(weight, seed, models[model], has_classes)
     steady = _simulated(ideal_weight, seed, models[model], has_classes)
 
-    left = refitted(changing, changing.table.columns)(past, future).mean()
-    ideal = refitted(steady, steady.table.columns)(past, future).mean()
-    tracked = tracking(changing)(past, future).mean()
+    def loss(history: History, how: str = "") -> float:
+        strategy = Plan(tuple(history.table.columns), how=how).strategy(history)
+        return history.losses(strategy(past, future), future).mean()
+
+    left = loss(changing)
+    ideal = loss(steady)
+    tracked = loss(changing, "track")
     # A steady weight causes no loss, so there is none to win back.
     won_back = np.nan if course == "steady" else 100 * (left - tracked) / (left - ideal)
     return pd.DataFrame({"relative_loss": [100 * tracked / left], "won_back": won_back})
@@ -173,6 +192,5 @@ def on_ending(final: float, warning: str, seed: int, rows: int) -> pd.DataFrame:
     """
     weight = drifting.fluctuate_and_end(final, warning == "fade", rows)
     history = _simulated(weight, seed, linear_model, classes=False)
-    cuts = history.stretch(drifting.FUTURE, 1, _ENDING_ARRIVALS)
-    flagged = _flagged(history.table, cuts[0])
-    return _scored(history, cuts, ["leave", "drop", "track"], flagged)
+    cuts = cuts_between(history.table, drifting.FUTURE, 1, _ENDING_ARRIVALS)
+    return _scored(history, cuts, ["leave", "drop", "track"], _plans_at(history.table, cuts[0]))

@@ -1,12 +1,14 @@
 """The other ways to cope with drift. Each is tuned on the last fifth of the past."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from causalbook.stability.advice.backtest import History, Strategy, refitted
-from causalbook.stability.tracking.tracker import Block, ScoredRows, Tracker
+from causalbook.stability.advice.backtest import History, Strategy, cuts_between, frozen
+from causalbook.stability.tracking.blocks import Block, ScoredRows
+from causalbook.stability.tracking.tracker import FEWEST_BLOCKS, Tracker
 
 # Each grid starts with the value that turns its method off. The rest are round numbers.
 HALF_LIVES = (np.inf, 0.3, 0.1, 0.03, 0.01)  # as shares of the past
@@ -23,16 +25,15 @@ def _tuned(
     history: History, origin: int, strategy: Callable[[float], Strategy], values: Sequence[float]
 ) -> Strategy:
     """The strategy at the value with the least loss on the last fifth of the rows to ``origin``."""
-    past = History(history.table.rows(slice(origin)), None)
-    first, last = past.stretch(_TRAINING_SHARE, 1)
+    cuts = cuts_between(history.table.rows(slice(origin)), _TRAINING_SHARE, 1)
 
     def validation_loss(value: float) -> float:
-        return strategy(value)(first, slice(first, last)).mean()
+        return history.losses(frozen(strategy(value), cuts), slice(*cuts)).mean()
 
     return strategy(min(values, key=validation_loss))
 
 
-def recent_rows(history: History, origin: int) -> Strategy:
+def fading_rows(history: History, columns: Sequence[Hashable], origin: int) -> Strategy:
     """Refit with exponential forgetting: a row's weight is 0.5 ** (age / half-life)."""
 
     def with_half_life(half_life: float) -> Strategy:
@@ -41,15 +42,9 @@ def recent_rows(history: History, origin: int) -> Strategy:
             decayed = 0.5 ** (age / half_life)
             return decayed / decayed.mean()
 
-        return refitted(history, history.table.columns, weights)
+        return history.refitting(columns, weights=weights if half_life < np.inf else None)
 
     return _tuned(history, origin, with_half_life, HALF_LIVES)
-
-
-def time_column(history: History) -> Strategy:
-    """Refit with a column of times. A line carries its trend on; trees hold their last value."""
-    time = pd.to_numeric(history.table.when).to_numpy(float)
-    return refitted(history, history.table.columns.assign(the_time=time - time[0]))
 
 
 def _vrex_weights(losses: pd.Series, period: np.ndarray, penalty: float) -> np.ndarray:
@@ -62,28 +57,26 @@ def _vrex_weights(losses: pd.Series, period: np.ndarray, penalty: float) -> np.n
     return weights / weights.mean()
 
 
-def vrex(history: History, origin: int) -> Strategy:
+def vrex(history: History, columns: Sequence[Hashable], origin: int) -> Strategy:
     """V-REx (Krueger et al., 2021): minimise mean(L) + β var(L) over the periods' losses L.
 
     With L scaled to a mean of 1, that has the gradient of a fit which weights each period by
     1 + 2 β (L − 1), so any model can descend it by refitting.
     """
-    X = history.table.columns
 
     def with_penalty(penalty: float) -> Strategy:
         def weights(known: int) -> np.ndarray:
-            current = np.ones(known)
-            if not penalty:
-                return current
             period = (history.rows_so_far[:known] - 1) * _PERIODS // known
-            refit = refitted(history, X, lambda _: current)  # which sees each change made below
+            current = np.ones(known)
+            refit = history.refitting(columns)
             for step in range(_REWEIGHTINGS):
-                losses = pd.Series(refit(known, slice(known)))
-                wanted = _vrex_weights(losses, period, penalty)
-                current += (wanted - current) / (step + 1)  # the running mean of those wanted
+                losses = history.losses(refit(known, slice(known)), slice(known))
+                wanted = _vrex_weights(pd.Series(losses), period, penalty)
+                current = current + (wanted - current) / (step + 1)  # the mean of those wanted
+                refit = history.refitting(columns, weights=partial(np.resize, current))
             return current
 
-        return refitted(history, X, weights)
+        return history.refitting(columns, weights=weights if penalty else None)
 
     return _tuned(history, origin, with_penalty, PENALTIES)
 
@@ -101,7 +94,7 @@ class LeastSquares(Tracker):
     values: Sequence[float] = HALF_LIVES
     # A tracking model asks for these two, and no loss depends on them.
     benefit = 0.0
-    edges = np.zeros(9, int)
+    lengths = np.ones(FEWEST_BLOCKS, int)
 
     def weights(self, block: Block, half_life: float) -> np.ndarray:
         """The w, intercept first, that minimises Σ kept · loss + ‖w‖² / 2, by Newton's method.
@@ -112,13 +105,14 @@ class LeastSquares(Tracker):
         w = np.zeros(X.shape[1])
         age = np.arange(len(X))[::-1]
         kept = 0.5 ** (age / (half_life * self.first_rows))
-        for _ in range(_NEWTON_STEPS if self.logistic else 1):
+        is_logistic = self.link == "logit"
+        for _ in range(_NEWTON_STEPS if is_logistic else 1):
             fitted = block.family.mean(block.offset + X @ w)
             curvature = kept * block.family.variance(fitted)
             hessian = (X.T * curvature) @ X + np.eye(len(w))
             downhill = (kept * (block.y - fitted)) @ X - w
             step = np.linalg.solve(hessian, downhill)
-            if self.logistic:
+            if is_logistic:
                 # A whole step can overshoot, so it may move the log odds by 1 at most.
                 root_mean_square = np.sqrt(kept @ (X @ step) ** 2 / kept.sum())
                 step = step / max(1, root_mean_square)
@@ -128,20 +122,20 @@ class LeastSquares(Tracker):
     def _loss_on_last_fifth(self, value: float) -> float:
         """The validation loss of one of ``values``, on the first rows that were learnt."""
         cut = int(_TRAINING_SHARE * self.first_rows)
-        train = self._as_block(ScoredRows(*(part[:cut] for part in self.open)))
-        validation = self._as_block(ScoredRows(*(part[cut:] for part in self.open)))
+        train = self.as_block(self.open.take(slice(cut)))
+        validation = self.as_block(self.open.take(slice(cut, None)))
         w = self.weights(train, value)
         scores = validation.offset + w[0] + validation.X @ w[1:]
         return validation.family.loss(scores, validation.y)
 
     def learn(self, new: ScoredRows) -> None:
         """Add the rows to all those so far, and solve again. The first call also tunes."""
-        self.open = ScoredRows(*map(np.concatenate, zip(self.open, new, strict=True)))
+        self.open = self.open.joined(new)
         is_first_call = len(self.open.y) == len(new.y)
         if is_first_call:
             self.first_rows = len(new.y)
             self.value = min(self.values, key=self._loss_on_last_fifth)
-        self.correction = self.unit * self.weights(self._as_block(self.open), self.value)
+        self.correction = self.unit * self.weights(self.as_block(self.open), self.value)
 
 
 class OnlineSGD(LeastSquares):

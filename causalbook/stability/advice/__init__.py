@@ -1,34 +1,49 @@
 """Leave it, drop it or track it? A backtest on a user's own table."""
 
 import os
+import warnings
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from threadpoolctl import threadpool_limits
 
 from causalbook._support.checks import check_count
 from causalbook._support.intervals import half_interval
 from causalbook._support.progress import progress
 from causalbook._support.thinning import evenly_spaced
-from causalbook.stability.advice.backtest import ORIGINS, History, boosted_trees
-from causalbook.stability.advice.plans import IN_WORDS, plans
+from causalbook.stability.advice.backtest import (
+    ORIGINS,
+    STRETCHES,
+    History,
+    boosted_trees,
+    cuts_after,
+    frozen,
+)
+from causalbook.stability.advice.forward import with_and_without
+from causalbook.stability.advice.plans import IN_WORDS, left_out, plans
 from causalbook.stability.auditing import FEWEST_ROWS, assess
-from causalbook.stability.auditing.relatives import restates
 from causalbook.stability.reading.own_terms import both_readings
 from causalbook.stability.reading.table import Source, Time
 from causalbook.stability.table import NotEnoughData, Table
-from causalbook.stability.tracking.encoding import Encoding
+from causalbook.stability.tracking.table_model import TableModel
+from causalbook.stability.tracking.wrapped import picks_its_columns
 
-_STRETCHES = 4  # of each origin's future; their scatter gives the interval, so all 4 are needed
 _SAME = 1e-4  # a gain under this share of the loss is rounding
 
 
-class Advice(NamedTuple):
-    """What the backtest found.
+class _Findings(NamedTuple):
+    table: pd.DataFrame
+    best: str | None
+    verdict: str
+    code: str
+
+
+class Advice(_Findings):
+    """What the backtest found. It unpacks as its first four attributes.
 
     Attributes
     ----------
@@ -38,49 +53,74 @@ class Advice(NamedTuple):
     best
         The strategy that beat all others, or ``None`` if the backtest cannot tell.
     verdict
-        The same in words.
+        The same in words, with the columns that were left out.
     code
         The lines that build the model that it advises.
+    left_out
+        For each column that no model was given, the reason.
+    scores
+        The same forecasts of ``leave`` and ``drop``, in the columns of :func:`forward_test`.
     """
 
-    table: pd.DataFrame
-    best: str | None
-    verdict: str
-    code: str
+    left_out: dict[Hashable, str] | None = None  # advice that an earlier release stored has neither
+    scores: pd.DataFrame | None = None
 
 
-def _stretch_losses(table: Table, history: History, alpha: float) -> tuple[pd.DataFrame, dict]:
-    """Each strategy's mean loss in each stretch of the future; and why any could not be fitted."""
-    losses, refusals, scored_to = [], {}, 0
+class _Outcome(NamedTuple):
+    """Each strategy's ``forecasts`` of the ``rows``, and the ``stretch`` that each row is in."""
+
+    forecasts: dict[str, np.ndarray]
+    rows: np.ndarray
+    stretch: np.ndarray
+
+
+def _can_learn_from(past: Table) -> bool:
+    """Trees that stop early must hold out some of each class."""
+    return not past.has_classes or np.unique(past.y, return_counts=True)[1].min() > 1
+
+
+def _backtest(table: Table, history: History, alpha: float, only_copies: bool) -> _Outcome:
+    """Every strategy from every origin. One that the estimator ever refuses is left out."""
+    forecasts = defaultdict(list)
+    refused = set()
+    stretches: list[np.ndarray] = []
     for origin in progress(ORIGINS, "Backtesting"):
-        cuts = history.stretch(origin, origin + 0.1, _STRETCHES)
-        if cuts[0] < scored_to:  # with few dates, two origins can fall on one
-            continue
+        cuts = cuts_after(table, origin)
         past = table.rows(slice(cuts[0]))
-        if past.has_classes and np.unique(past.y, return_counts=True)[1].min() < 2:
-            continue  # the trees could not hold out some of each class
+        is_scored_already = stretches and cuts[0] <= stretches[-1][-1]  # as with few dates
+        if is_scored_already or not _can_learn_from(past):
+            continue
         try:
-            offered = plans(past, assess(past, alpha))
+            offered = plans(past, assess(past, alpha), only_copies)
         except NotEnoughData:
             continue
-        by_plan: dict[Any, np.ndarray] = {}
-        for name, plan in offered.items():
+        for name in [name for name in offered if name not in refused]:
             try:
-                if plan not in by_plan:
-                    by_plan[plan] = plan.strategy(history)(cuts[0], slice(cuts[0], cuts[-1]))
+                forecasts[name].append(frozen(offered[name].strategy(history), cuts))
             except (ValueError, KeyError) as error:  # as from a pipeline that names its columns
                 if name == "leave":
                     raise
-                by_plan[plan], refusals[name] = np.full(cuts[-1] - cuts[0], np.nan), error
-        rows = np.column_stack([by_plan[plan] for plan in offered.values()])
-        losses += [part.mean(0) for part in np.split(rows, cuts[1:-1] - cuts[0])]
-        scored_to = cuts[-1]
-    if len(losses) < _STRETCHES:
+                # The error may quote a cell, so it is shown and not kept.
+                warnings.warn(f"Could not {IN_WORDS[name]}: {error}", stacklevel=3)
+                refused.add(name)
+        stretches += np.split(np.arange(cuts[0], cuts[-1]), cuts[1:-1] - cuts[0])
+    if len(stretches) < STRETCHES:  # their scatter gives the intervals
         raise NotEnoughData("There are too few rows or dates for a backtest.")
-    return pd.DataFrame(losses, columns=list(IN_WORDS)).dropna(axis=1), refusals
+    return _Outcome(
+        {name: np.concatenate(forecasts[name]) for name in IN_WORDS if name not in refused},
+        np.concatenate(stretches),
+        np.repeat(np.arange(len(stretches)), [len(rows) for rows in stretches]),
+    )
+
+
+def _stretch_losses(history: History, outcome: _Outcome) -> pd.DataFrame:
+    """Mean losses, with a row for each stretch of the future and a column for each strategy."""
+    losses = {name: history.losses(each, outcome.rows) for name, each in outcome.forecasts.items()}
+    return pd.DataFrame(losses).groupby(outcome.stretch).mean()
 
 
 def _beats(losses: pd.DataFrame, one: str, other: str) -> bool:
+    """A paired t test over the stretches, at 5%."""
     gains = losses[other] - losses[one]
     return gains.mean() > max(half_interval(gains), _SAME * losses[other].mean())
 
@@ -88,7 +128,8 @@ def _beats(losses: pd.DataFrame, one: str, other: str) -> bool:
 def _choice(losses: pd.DataFrame) -> tuple[str, str | None, str]:
     """A model must beat a constant, and a remedy the model. Returns the choice, best and why."""
     plain = "leave" if _beats(losses, "leave", "constant") else "constant"
-    choice = losses[[plain, *(s for s in losses if _beats(losses, s, plain))]].mean().idxmin()
+    better = [name for name in losses if _beats(losses, name, plain)]
+    choice = losses[[plain, *better]].mean().idxmin()
     if all(_beats(losses, choice, other) for other in losses if other != choice):
         return choice, choice, f"The best strategy is to {IN_WORDS[choice]}."
     reason = f"Nothing is clearly better than to {IN_WORDS[plain]}."
@@ -100,9 +141,26 @@ def _choice(losses: pd.DataFrame) -> tuple[str, str | None, str]:
 
 def _summary(losses: pd.DataFrame) -> pd.DataFrame:
     changes = 100 * losses.sub(losses.leave, axis=0) / losses.leave.mean()
-    change, margin = changes.mean(), changes.apply(half_interval)
-    ends = {"low": change - margin, "high": change + margin}
-    return pd.DataFrame({"loss": losses.mean(), "change": change} | ends).rename_axis("strategy")
+    change = changes.mean()
+    margin = changes.apply(half_interval)
+    summary = {
+        "loss": losses.mean(),
+        "change": change,
+        "low": change - margin,
+        "high": change + margin,
+    }
+    return pd.DataFrame(summary).rename_axis("strategy")
+
+
+def _caveats(losses: pd.DataFrame, unwanted: dict[Hashable, str], used: int, rows: int) -> str:
+    """Sentences on the strategies, the columns and the rows that the backtest went without."""
+    caveats = [f" It could not {IN_WORDS[name]}." for name in IN_WORDS if name not in losses]
+    if unwanted:
+        listed = ", ".join(f"{name!r} ({reason})" for name, reason in unwanted.items())
+        caveats.append(f" It left out {listed}.")
+    if used < rows:
+        caveats.append(f" This rests on {used:,} of the {rows:,} rows, evenly spaced.")
+    return "".join(caveats)
 
 
 def _literal(name: Any) -> Any:
@@ -110,6 +168,26 @@ def _literal(name: Any) -> Any:
     if isinstance(name, list | tuple):
         return type(name)(map(_literal, name))
     return None if name is None else str(name)
+
+
+def _arguments(source: Source, positional: list[Any], named: dict[str, Any]) -> str:
+    """The arguments of ``read_table``, as code."""
+    is_path = isinstance(source, str | os.PathLike)
+    arguments = [repr(str(source)) if is_path else "data"]
+    arguments += [repr(_literal(value)) for value in positional]
+    arguments += [f"{key}={_literal(value)!r}" for key, value in named.items() if value is not None]
+    return ", ".join(arguments)
+
+
+def _history(own: Table, columns: list[Hashable], estimator: Any) -> History:
+    """Our own trees are always kept from rare levels. A user's estimator is encoded if need be.
+
+    That is decided on all the rows, since a past with no blanks may have a future with some.
+    """
+    if estimator is None:
+        return History(own, boosted_trees(own.has_classes), encode=True)
+    has_encoder = len(TableModel(estimator).fit(own.columns[columns], own.y).pipeline_) > 1
+    return History(own, clone(estimator), encode=has_encoder)
 
 
 def advise(
@@ -128,7 +206,8 @@ def advise(
     The remedies are a time column, recent rows, the rows since the audit's last change, dropping
     the flagged columns, and tracking. From each of five origins, 50% to 90% of the way through the
     rows, it audits and trains on the past and scores on the next tenth. The loss is log loss for
-    classes, and otherwise squared error.
+    classes, and otherwise squared error. No model gets a copy of the target, an identifier, a date
+    or an empty column.
 
     Parameters
     ----------
@@ -136,7 +215,7 @@ def advise(
         As for :func:`causalbook.audit`. The printed code calls a DataFrame ``data``.
     estimator
         Your own classifier or regressor, which the printed code calls ``estimator``. By default,
-        boosted trees.
+        boosted trees. A deployed model may be given in a ``FrozenEstimator``.
     most_rows
         A longer table is thinned evenly to this many rows.
     reading
@@ -147,33 +226,32 @@ def advise(
         reading["task"] = "classification" if is_classifier(estimator) else "regression"
     whole, own = both_readings(frame_or_path, target, time, columns, **reading)
     rows = evenly_spaced(len(whole.y), most_rows)
-    table, own = whole.rows(rows), own.rows(rows)
-    names = [n for n, each in table.columns.items() if not restates(each, table.y, own.has_classes)]
-    if estimator is None:  # the code should ask for no column that the trees ignore
-        names = [names[place] for place in Encoding(own.columns[names]).columns]
-    if not any(table.columns[names].nunique() > 1) or table.when.iloc[0] == table.when.iloc[-1]:
-        raise NotEnoughData("A backtest needs a column that varies, and more than one date.")
-    table = replace(table, columns=table.columns[names].reset_index(drop=True))
-    model = boosted_trees(table.has_classes) if estimator is None else estimator
+    table = whole.rows(rows)
+    if table.when.iloc[0] == table.when.iloc[-1]:
+        raise NotEnoughData("A backtest needs more than one date.")
+    only_copies = estimator is not None and picks_its_columns(estimator)
     # Trees wait for all their threads at every split, which takes ages if another job has a core.
     with threadpool_limits(1):
-        history = History(replace(own, columns=own.columns[names]), model)
-        losses, refusals = _stretch_losses(table, history, alpha)
-        choice, best, verdict = _choice(losses)
-        plan = plans(table, assess(table, alpha))[choice]
-    for name, error in refusals.items():
-        verdict += f" It could not {IN_WORDS[name]}: {str(error).splitlines()[0].rstrip('.')}."
-    if len(table.y) < len(whole.y):
-        verdict += f" This rests on {len(table.y):,} of the {len(whole.y):,} rows, evenly spaced."
-    is_path = isinstance(frame_or_path, str | os.PathLike)
-    given = map(_literal, [target, time, [*plan.columns] or names])
-    arguments = [repr(str(frame_or_path)) if is_path else "data", *map(repr, given)]
-    arguments += [
-        f"{name}={_literal(value)!r}" for name, value in reading.items() if value is not None
-    ]
-    code = plan._replace(first=int(rows[plan.first])).code(
-        ", ".join(arguments),
+        report = assess(table, alpha)
+        offered = plans(table, report, only_copies)
+        kept = list(offered["leave"].columns)
+        if not any(table.columns[kept].nunique() > 1):
+            raise NotEnoughData("A backtest needs a column that varies.")
+        history = _history(own.rows(rows), kept, estimator)
+        outcome = _backtest(table, history, alpha, only_copies)
+
+    losses = _stretch_losses(history, outcome)
+    choice, best, verdict = _choice(losses)
+    unwanted = left_out(table, report, only_copies)
+    verdict += _caveats(losses, unwanted, len(table.y), len(whole.y))
+    plan = offered[choice]._replace(first=int(rows[offered[choice].first]))  # among all the rows
+    code = plan.code(
+        _arguments(frame_or_path, [target, time, list(plan.columns) or kept], reading),
         "Classifier" if table.has_classes else "Regressor",
-        model if estimator is None else None,
+        history.model if estimator is None else None,
+        history.encode,
     )
-    return Advice(_summary(losses), best, verdict, code)
+    advice = Advice(_summary(losses), best, verdict, code)
+    advice.left_out = unwanted
+    advice.scores = with_and_without(history, offered, outcome.forecasts, outcome.rows)
+    return advice

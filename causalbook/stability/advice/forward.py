@@ -1,40 +1,36 @@
 """The test that matters: does dropping the flagged columns help on rows that come later?"""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn import metrics
 
 from causalbook._support.checks import check_number
-from causalbook.stability.advice.backtest import linear_model
+from causalbook.stability.advice.backtest import History, cuts_between, frozen, linear_model
+from causalbook.stability.advice.plans import Plan, plans
 from causalbook.stability.auditing import MIN_EFFECT, assess
 from causalbook.stability.auditing.basis import Model
 from causalbook.stability.reading.table import Source, Time, load
 from causalbook.stability.report import Report
-from causalbook.stability.table import Table
-from causalbook.stability.tracking.table_model import TableModel
+
+_MODELS = {"leave": "with flagged columns", "drop": "without them"}
 
 
-def _scores(table: Table, names: list[Hashable], origin: int) -> dict[str, float]:
-    X = table.columns[names].set_axis([*map(str, names)], axis=1)
-    model = TableModel(linear_model(bool(table.classes), exact=False))
-    model, future, y = model.fit(X[:origin], table.y[:origin]), X[origin:], table.y[origin:]
-    if not table.classes:
-        predicted = model.predict(future)
-        return {
-            "rmse": metrics.root_mean_squared_error(y, predicted),
-            "r2": metrics.r2_score(y, predicted),
-        }
-    chances = np.zeros((len(y), len(table.classes)))
-    chances[:, np.asarray(model.classes_, int)] = model.predict_proba(future)
-    has_auc = len(table.classes) == 2 and y.std()
-    return {
-        "accuracy": 100 * np.mean(chances.argmax(1) == y),
-        "auc": metrics.roc_auc_score(y, chances[:, 1]) if has_auc else np.nan,
-        "log_loss": metrics.log_loss(y, chances, labels=range(len(table.classes))),
-    }
+def with_and_without(
+    history: History,
+    offered: dict[str, Plan],
+    forecasts: dict[str, np.ndarray],
+    rows: slice | np.ndarray,
+) -> pd.DataFrame:
+    """The scores of the ``forecasts`` that leaving and dropping made of these ``rows``."""
+    return pd.DataFrame(
+        {"model": words, "columns": len(offered[name].columns)}
+        | history.scores(forecasts[name], rows)
+        for name, words in _MODELS.items()
+        if name in forecasts
+    )
 
 
 def forward_test(
@@ -52,8 +48,9 @@ def forward_test(
     """Audit and train on the first ``past_share`` of the rows, and score on the rest.
 
     Returns the audit of the past, and the future scores of a linear model with and without the
-    unstable and broken columns. Untestable columns are in neither model. A target with more than
-    two numbers is scored as a quantity.
+    unstable and broken columns. These are the strategies ``leave`` and ``drop`` of :func:`advise`,
+    at one origin, and leave out the same columns. A target with more than two numbers is scored as
+    a quantity.
 
     Parameters
     ----------
@@ -64,15 +61,18 @@ def forward_test(
     """
     check_number("past_share", past_share, 0, 1, strict=True)
     table = load(frame_or_path, target, time, columns, **reading)
-    origin = table.nearest_date(int(past_share * len(table.y)))
-    report = assess(table.rows(slice(origin)), alpha, model=model, min_effect=min_effect)
-    verdict = report.table.verdict
-    models = {
-        "with flagged columns": verdict != "untestable",
-        "without them": verdict.isin(["stable", "inconclusive"]),
-    }
-    rows = [
-        {"model": name, "columns": kept.sum()} | _scores(table, [*verdict.index[kept]], origin)
-        for name, kept in models.items()
-    ]
-    return report, pd.DataFrame(rows)
+    cuts = cuts_between(table, past_share, 1)
+    past = table.rows(slice(cuts[0]))
+    report = assess(past, alpha, model=model, min_effect=min_effect)
+    offered = plans(past, report)
+
+    # The linear model's pipeline would take a name that is a number for a position.
+    as_text = table.columns.set_axis([str(name) for name in table.columns], axis=1)
+    task = "classification" if table.classes else "regression"
+    scored = replace(table, columns=as_text, task=task)
+    history = History(scored, linear_model(scored.has_classes, exact=False))
+    forecasts = {}
+    for name in _MODELS:
+        plan = Plan(tuple(map(str, offered[name].columns)))
+        forecasts[name] = frozen(plan.strategy(history), cuts)
+    return report, with_and_without(history, offered, forecasts, slice(cuts[0], None))

@@ -1,7 +1,7 @@
 """Estimators that keep a column whose effect drifts, and follow it."""
 
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -9,39 +9,40 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags, validation
-from sklearn.utils.multiclass import check_classification_targets
 
 from causalbook._stored import tracking as stored
 from causalbook._support.checks import check_choice, check_count
-from causalbook._support.pickling import packed, unpacked
 from causalbook._support.validation import whole_or_nothing
 from causalbook.stability.reading.table import refuse_disorder
 from causalbook.stability.table import MAX_LEVELS
-from causalbook.stability.tracking import courses, promises
+from causalbook.stability.tracking import courses, links
 from causalbook.stability.tracking.batch import Batch
+from causalbook.stability.tracking.blocks import ScoredRows
 from causalbook.stability.tracking.clock import Clock
-from causalbook.stability.tracking.encoding import Encoding, Number
-from causalbook.stability.tracking.tracker import FEWEST_BLOCKS, ScoredRows, Tracker
-from causalbook.stability.tracking.wrapped import PARTS, Wrapped, chances
+from causalbook.stability.tracking.constraints import constrained_places
+from causalbook.stability.tracking.correction import CLEAR_BENEFIT, Correction
+from causalbook.stability.tracking.schema import EMPTY, ColumnType
+from causalbook.stability.tracking.storing import for_pickle, from_pickle
+from causalbook.stability.tracking.tracked_terms import TrackedTerms
+from causalbook.stability.tracking.tracker import FEWEST_BLOCKS, Tracker
+from causalbook.stability.tracking.wrapped import Wrapped, blanks_named, known_classes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Times = ArrayLike | None
+# From a link's name to the correction on it, with the first rows as it scored them.
+CorrectionOn = Callable[[str], tuple[Correction, ScoredRows]]
 _PERIODS = 16  # values of the time column: two of the filter's blocks each
-_CLEAR_BENEFIT = 5  # in log-likelihood, which chance seldom gains; a second fit must be earned
 _FEWEST_TO_HOLD_OUT = 50  # rows; with fewer, folds would mostly measure their own loss of data
-_PARTS = PARTS | {
-    "clock": Clock,
-    "layout": courses.Layout,
-    "slopes": courses.Slopes,
-    "scored rows": ScoredRows,
-    "tracker": Tracker,
-}
+_MOST_PANELS = 24  # as in the audit's figure
+_LARGEST_SEED = 2**32 - 1  # that scikit-learn takes
 
 
 @dataclass(eq=False, repr=False)
@@ -49,53 +50,14 @@ class _Tracking(BaseEstimator):
     """score(x) = the wrapped model's score + terms(x) @ correction + the timed model's share."""
 
     _default: ClassVar[Any]
-    _tracker = Tracker
-    _is_waiting = False  # for a second class, without which nothing can be fitted
-    _usual_weight = 1.0
+    _tracker = Tracker  # the benchmark's rivals put theirs here
 
     estimator: Any = None
     _: KW_ONLY
     columns: Sequence[Hashable] | None = None
     time_column: bool | str = "auto"
+    encode: bool = False
     random_state: int | None = 0
-
-    def _in_order(
-        self, batch: Batch, y: Any, time: Times, options: dict[str, Any]
-    ) -> tuple[Batch, pd.Series | None]:
-        y = validation.column_or_1d(y, dtype=None if is_classifier(self) else float, warn=True)
-        validation.assert_all_finite(y, input_name="y")
-        validation.check_consistent_length(batch.frame, y)
-        batch = batch._replace(y=y, options={k: v for k, v in options.items() if v is not None})
-        if time is None:
-            refuse_disorder(batch.frame)
-            return batch, None
-        if np.ndim(time) != 1 or len(when := pd.Series(time)) != len(y):
-            raise ValueError("time must hold one value for each row, such as table['date'].")
-        when = self._clock.read(when.reset_index(drop=True).rename(when.name or "time"))
-        if when.isna().any():
-            raise ValueError(f"time is blank in {when.isna().sum():,} rows; drop or fill them.")
-        when = when.sort_values(kind="stable")
-        is_sorted = when.index.is_monotonic_increasing
-        return batch if is_sorted else batch.rows(when.index.to_numpy()), when
-
-    def _targets(self, y: np.ndarray) -> np.ndarray:
-        """A column for each of the model's scores."""
-        classes = self._model.classes
-        if classes is None:
-            return y[:, None]
-        if len(unknown := np.setdiff1d(y, classes)):
-            raise ValueError(f"y holds the class {unknown[0]}, which the first rows lacked.")
-        return (y[:, None] == classes[int(len(classes) == 2) :]).astype(float)
-
-    def _terms(self, frame: pd.DataFrame, scores: np.ndarray) -> list[np.ndarray]:
-        """The terms of each score. Its own size is one, so that all effects can grow together."""
-        terms = self._model.encoding.terms(frame, self._places)
-        if not self._sizes:
-            return [terms] * scores.shape[1]
-        return [
-            np.column_stack([terms, *size.terms(pd.Series(score))]).astype(np.float32)
-            for size, score in zip(self._sizes, scores.T, strict=True)
-        ]
 
     def fit(
         self,
@@ -107,167 +69,247 @@ class _Tracking(BaseEstimator):
     ) -> Self:
         """Start afresh on rows in time order, or with each row's ``time``, which may have ties.
 
-        ``sample_weight`` and any other ``options`` go to the estimator's ``fit`` too.
+        ``sample_weight`` and any other ``options`` go to the estimator's ``fit`` too. The model
+        keeps none of the rows.
         """
         with whole_or_nothing(self):
-            self._fit(X, y, time, options | {"sample_weight": sample_weight}, None)
-            for tracker in self._trackers:
+            self._start(X, y, time, options | {"sample_weight": sample_weight})
+            for tracker in self._correction.trackers:
                 tracker.close()
         return self
 
-    def _fit(self, X: Any, y: Any, time: Times, options: dict, classes: Any) -> None:
+    def _checked_estimator(self) -> Any:
         check_choice("time_column", self.time_column, ("auto", True, False))
-        check_count("random_state", self.random_state or 0, 0, 2**32 - 1)
+        check_choice("encode", self.encode, (True, False))
+        check_count("random_state", self.random_state or 0, 0, _LARGEST_SEED)
         estimator = self.estimator
         if estimator is None:
-            estimator = self._default(random_state=self.random_state)
-        is_same_kind = is_classifier if is_classifier(self) else is_regressor
-        if not isinstance(estimator, BaseEstimator) or not is_same_kind(estimator):
-            kind = "classifier" if is_classifier(self) else "regressor"
+            return self._default(random_state=self.random_state)
+        kind = get_tags(self).estimator_type
+        if not isinstance(estimator, BaseEstimator) or get_tags(estimator).estimator_type != kind:
             raise ValueError(f"estimator must be a scikit-learn {kind}, not {estimator!r}.")
-        self._start(estimator, X, y, time, options, classes)
-        if len(self._trackers[0].edges) <= FEWEST_BLOCKS and not self._is_waiting:
+        if not isinstance(estimator, FrozenEstimator) and hasattr(estimator, "n_features_in_"):
+            warnings.warn(
+                "The estimator is fitted already, but a copy of it is fitted afresh. To track it "
+                "as it stands, wrap it in sklearn.frozen.FrozenEstimator.",
+                stacklevel=4,
+            )
+        return estimator
+
+    def _in_order(
+        self, batch: Batch, y: Any, time: Times, options: dict[str, Any]
+    ) -> tuple[Batch, pd.Series | None]:
+        """The rows with their labels and options, and their times, sorted by those."""
+        y = validation.column_or_1d(y, dtype=None if is_classifier(self) else float, warn=True)
+        validation.assert_all_finite(y, input_name="y")
+        validation.check_consistent_length(batch.frame, y)
+        given = {name: value for name, value in options.items() if value is not None}
+        batch = batch._replace(y=y, options=given)
+        if time is None:
+            refuse_disorder(batch.frame)
+            return batch, None
+        when = self._clock.read(time, len(y)).sort_values(kind="stable")
+        if when.index.is_monotonic_increasing:
+            return batch, when
+        return batch.rows(when.index.to_numpy()), when
+
+    def _rows(self, batch: Batch, when: pd.Series | None, weight: np.ndarray) -> ScoredRows:
+        """The batch as the trackers take it, but for its offsets. The clock moves past it."""
+        return ScoredRows(
+            terms=self._terms.of(batch.frame),
+            y=links.as_targets(batch.y, self._model.classes),
+            offset=np.empty(0),
+            weight=weight,
+            time=self._clock.advance(len(batch.y), when),
+            is_untimed=np.full(len(batch.y), when is None),
+        )
+
+    def _places(self, names: list[Hashable]) -> list[int]:
+        """Where the columns that the user wants tracked are, among these ``names``."""
+        if self.columns is None:
+            return list(range(len(names)))
+        wanted = [self.columns] if isinstance(self.columns, str) else list(self.columns)
+        for name in wanted:
+            if name not in names:
+                raise ValueError(f"{name!r} is not a column of X.")
+        return [place for place, name in enumerate(names) if name in wanted]
+
+    def _wrapped(
+        self, estimator: Any, batch: Batch, period: np.ndarray | None = None
+    ) -> tuple[Wrapped, Batch]:
+        """The estimator fitted to the batch, and the batch in the form that it took."""
+        wrapped = Wrapped(getattr(self, "classes_", None))
+        is_ours = self.estimator is None  # then nothing that it keeps is the user's own choice
+        encode = self.encode or is_ours
+        return wrapped, wrapped.fit(estimator, batch, period, encode=encode, round_numbers=is_ours)
+
+    def _start(self, X: Any, y: Any, time: Times, options: dict, classes: Any = None) -> None:
+        """Fit the wrapped model, and run the filters through its residuals."""
+        estimator = self._checked_estimator()
+        self._clock = Clock()
+        batch, when = self._in_order(Batch.of(self, X), y, time, options)
+        self._types = batch.types()
+        places = self._places(list(batch.frame.columns))
+        estimator = self._estimator_for(estimator, batch.y, classes)
+        self._model, inputs = self._wrapped(estimator, batch)
+        self.estimator_ = self._model.model
+        held = constrained_places(self._model.pipeline(), batch)
+        self._terms = TrackedTerms(batch.frame, [place for place in places if place not in held])
+
+        own = self._model.outputs(inputs.X)
+        originals = batch.originals()
+        held_out = own
+        if len(batch.y) >= _FEWEST_TO_HOLD_OUT:
+            held_out = self._model.held_out_outputs(inputs, own, originals, self.random_state)
+        weight = batch.weights()
+        self._usual_weight = weight[weight > 0].mean()
+        copies = np.bincount(originals)[originals]  # which share the weight of one row
+        rows = self._rows(batch, when, weight / self._usual_weight / copies)
+
+        def correction_on(link: str) -> tuple[Correction, ScoredRows]:
+            scored = rows._replace(offset=links.as_scores(link, held_out))
+            has_size = self.columns is None and not held  # or it could turn a held effect round
+            is_frozen = isinstance(estimator, FrozenEstimator)
+            return Correction(scored, link, has_size, is_frozen, self._tracker), scored
+
+        self._correction = self._first_correction(correction_on, inputs, own, held_out)
+        self._timed = None if held else self._timed_model(estimator, batch, rows)
+        if len(self._correction.trackers[0].lengths) < FEWEST_BLOCKS and not self._is_waiting():
             warnings.warn("There are too few rows or dates to learn any pace from.", stacklevel=3)
 
-    def _tracked_places(self, estimator: Any, encoding: Encoding) -> tuple[list[int], bool]:
-        """The columns to track, and whether the estimator has any constraint to keep."""
-        held = promises.constrained(estimator, encoding.names)
-        if held is None and self.columns is None:
-            raise ValueError(
-                "Tracking could break the estimator's monotonic constraints, and cannot tell which "
-                "columns have them. Name the others as columns."
-            )
-        places = encoding.places(self.columns)
-        return [p for p in places if encoding.names[p] not in (held or [])], held != []
+    def _estimator_for(self, estimator: Any, y: np.ndarray, classes: Any) -> Any:
+        """The estimator to fit to these first labels."""
+        return estimator
 
-    def _start(
-        self, estimator: Any, X: Any, y: Any, time: Times, options: dict, classes: Any
-    ) -> None:
-        self._clock = Clock()
-        batch, when = self._in_order(Batch.of(self, X, reset=True), y, time, options)
-        frame, y, known = batch.frame, batch.y, None
-        if is_classifier(self):
-            check_classification_targets(y)
-            self.classes_ = known = np.unique(y if classes is None else np.append(y, classes))
-            if not 2 <= len(known) <= MAX_LEVELS:
-                raise ValueError(f"y has {len(known)} class(es); it needs 2 to {MAX_LEVELS}.")
-            self._is_waiting = len(np.unique(y)) == 1
-            estimator = DummyClassifier() if self._is_waiting else estimator
-        encoding, weights, originals = Encoding(frame), batch.weights(), batch.originals()
-        self._places, is_constrained = self._tracked_places(estimator, encoding)
-        # Trees keep some cells as their split points, so our own get no row's exact value.
-        form = "rounded" if self.estimator is None else ""
-        self._model = Wrapped(estimator, encoding, known, form).fit(batch)
-        self.estimator_ = self._model.model
-        if known is not None and len(known) == 2:
-            self._model.learn_threshold(batch)
-        if len(y) < _FEWEST_TO_HOLD_OUT:
-            scores = self._model.scores(batch)
-        else:
-            scores = self._model.honest_scores(batch, originals, self.random_state)
-        has_size = self.columns is None and not is_constrained
-        self._sizes = [Number(pd.Series(score)) for score in scores.T] if has_size else []
-        self._layout = courses.layout(encoding, self._places, with_score=has_size)
-        is_first, terms = self._clock.dates(len(y), when), self._terms(frame, scores)
-        self._usual_weight = weights[weights > 0].mean()
-        weights /= self._usual_weight * np.bincount(originals)[originals]  # copies count once
-        link = is_classifier(self), self._model.is_log
-        self._trackers = [
-            self._tracker(ScoredRows._make([*each, is_first, weights]), *link)
-            for each in zip(terms, self._targets(y).T, scores.T, strict=True)
-        ]
-        self._clock.advance(len(y), when, self._trackers[0].edges)
-        self._slopes = [
-            courses.slopes(own, scores[:, k], self._sizes[k] if self._sizes else None)
-            for k, own in enumerate(terms)
-        ]
-        self._timed: Wrapped | None = None
-        self._first_corrections = [tracker.correction for tracker in self._trackers]
-        suits_time = isinstance(estimator, promises.BOOSTED_TREES) and not is_constrained
-        suits_time = suits_time and not promises.prepares_its_input(estimator)
-        is_timed = suits_time if self.time_column == "auto" else self.time_column
-        if is_timed and sum(t.benefit for t in self._trackers) > _CLEAR_BENEFIT:
-            date_start = np.maximum.accumulate(is_first * np.arange(len(y)))
-            period = date_start * _PERIODS // len(y)
-            self._timed = Wrapped(estimator, encoding, known, form).fit(batch, period)
+    def _first_correction(
+        self, correction_on: CorrectionOn, inputs: Batch, own: np.ndarray, held_out: np.ndarray
+    ) -> Correction:
+        """The correction on the right link, given the model's outputs for the first rows."""
+        raise NotImplementedError
 
-    def _offsets(self, batch: Batch, scores: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-        """From the wrapped model's scores, all that was fixed by ``fit``; and the terms."""
-        terms = self._terms(batch.frame, scores)
-        if self._timed is not None:
-            # With the first correction added, this is the mean of the two models.
-            tracked = scores + _corrected(terms, self._first_corrections)
-            scores = scores + (self._timed.scores(batch) - tracked) / 2
-        return scores, terms
+    def _is_waiting(self) -> bool:
+        """Is a constant standing in for the estimator, until the rows hold a second class?"""
+        return False
 
-    def _partial_fit(self, X: Any, y: Any, time: Times, sample_weight: Any, classes: Any) -> Self:
+    def _timed_model(self, estimator: Any, batch: Batch, rows: ScoredRows) -> Wrapped | None:
+        """A second fit that has the time as a column, if one is wanted and drift was found."""
+        is_auto = self.time_column == "auto"
+        # The benchmark has measured a gain for the default kind of trees, and for no other model.
+        is_wanted = isinstance(estimator, self._default) if is_auto else self.time_column
+        is_frozen = isinstance(estimator, FrozenEstimator)
+        if is_frozen or not (is_wanted and self._correction.found_drift()):
+            return None
+        starts = rows.date_starts()
+        date_start = np.repeat(starts[:-1], np.diff(starts))
+        period = date_start * _PERIODS // len(date_start)
+        try:
+            return self._wrapped(estimator, batch, period)[0]
+        except ValueError:  # as when a setting has an entry for each column
+            if is_auto:
+                return None
+            raise
+
+    def _outputs(self, batch: Batch) -> tuple[Any, np.ndarray]:
+        """The wrapped model's inputs and outputs for later rows."""
+        with blanks_named(batch, self._types):
+            inputs = self._model.inputs(batch)
+            return inputs, self._model.outputs(inputs)
+
+    def _timed_shifts(self, batch: Batch, terms: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Half the way from the scores as they were corrected at ``fit`` to the timed model's."""
+        if self._timed is None:
+            return np.zeros(scores.shape)
+        timed_outputs = self._timed.outputs(self._timed.inputs(batch))
+        timed = links.as_scores(self._correction.link, timed_outputs)
+        tracked = scores + self._correction.shifts(terms, scores, as_at_fit=True)
+        return (timed - tracked) / 2
+
+    def _shifts(self, batch: Batch, outputs: np.ndarray) -> np.ndarray:
+        """All that is added to the scores of the wrapped model's ``outputs``."""
+        scores = links.as_scores(self._correction.link, outputs)
+        terms = self._terms.of(batch.frame)
+        return self._correction.shifts(terms, scores) + self._timed_shifts(batch, terms, scores)
+
+    def _partial_fit(
+        self, X: Any, y: Any, time: Times, sample_weight: Any, classes: Any = None
+    ) -> Self:
         options = {"sample_weight": sample_weight}
         with whole_or_nothing(self):
-            if self._is_waiting or not hasattr(self, "estimator_"):
-                self._fit(X, y, time, options, getattr(self, "classes_", classes))
+            if not hasattr(self, "estimator_") or self._is_waiting():
+                self._start(X, y, time, options, getattr(self, "classes_", classes))
                 return self
-            self._trackers, self._clock = [*map(copy, self._trackers)], copy(self._clock)
-            batch, when = self._in_order(Batch.of(self, X, reset=False), y, time, options)
-            is_first, targets = self._clock.dates(len(batch.y), when), self._targets(batch.y)
-            offsets, terms = self._offsets(batch, self._model.scores(batch))
-            for tracker, *each in zip(self._trackers, terms, targets.T, offsets.T, strict=True):
-                tracker.learn(
-                    ScoredRows._make([*each, is_first, batch.weights(self._usual_weight)])
-                )
-            self._clock.advance(len(batch.y), when, self._trackers[0].edges)
+            # Parts are replaced and not changed, so that a failure leaves the old ones whole.
+            self._clock = copy(self._clock)
+            batch, when = self._in_order(Batch.of(self, X, self._types), y, time, options)
+            self._types = [
+                ColumnType.of(batch.frame.iloc[:, place]) if known.kind == EMPTY else known
+                for place, known in enumerate(self._types)
+            ]
+            self._terms = self._terms.grown(batch.frame)
+            self._correction = self._correction.widened(self._terms.count())
+            rows = self._rows(batch, when, batch.weights(self._usual_weight))
+            scores = links.as_scores(self._correction.link, self._outputs(batch)[1])
+            offset = scores + self._timed_shifts(batch, rows.terms, scores)
+            self._correction.learn(rows._replace(offset=offset), scores)
         return self
 
-    def _scores(self, X: Any) -> tuple[Batch, np.ndarray, np.ndarray]:
-        """The rows, the wrapped model's scores, and the corrected ones."""
+    def _later_batch(self, X: Any) -> Batch:
         validation.check_is_fitted(self)
-        own = self._model.scores(batch := Batch.of(self, X, reset=False))
-        offsets, terms = self._offsets(batch, own)
-        return batch, own, offsets + _corrected(terms, [t.correction for t in self._trackers])
+        return Batch.of(self, X, self._types)
+
+    @property
+    def pipeline_(self) -> Pipeline:
+        """The wrapped model, behind any steps that encode its input."""
+        validation.check_is_fitted(self)
+        return self._model.pipeline()
 
     @property
     def pace_(self) -> pd.Series:
+        """How far each column's weight moved, fastest first."""
         validation.check_is_fitted(self)
-        return courses.paces(self._trackers, self._layout, self._slopes)
+        return courses.paces(self._correction, self._terms)
 
     @property
     def weights_(self) -> pd.DataFrame:
+        """Each term's weight in each block of time."""
         validation.check_is_fitted(self)
-        each = [
-            courses.weights(tracker, self._layout, slopes, self._clock)
-            for tracker, slopes in zip(self._trackers, self._slopes, strict=True)
-        ]
+        when = self._clock.labels(self._correction.trackers[0].starts)
+        each = courses.weights(self._correction, self._terms, when)
         return each[0] if len(each) == 1 else pd.concat(each, axis=1, keys=self.classes_)
 
     def plot(self, most: int = 6) -> "Figure":
         """The trajectory of the ``most`` weights that moved furthest."""
         from causalbook.stability.drawing import Panel, figure_of
 
-        weights = courses.furthest(self.weights_, self._layout, check_count("most", most, 1, 24))
-        shown = []
-        for name, weight in weights.items():
+        check_count("most", most, 1, _MOST_PANELS)
+        panels = []
+        for name, weight in courses.furthest(self.weights_, self._terms, most).items():
             title = ": ".join(map(str, name)) if isinstance(name, tuple) else name
-            shown.append(Panel(title, weight.to_frame("weight"), pd.Series({"verdict": ""})))
-        return figure_of(shown, "log-odds" if is_classifier(self) else "")
+            panels.append(Panel(title, weight.to_frame("weight"), pd.Series({"verdict": ""})))
+        units = {"identity": "", "log": "logarithms", "logit": "log-odds"}
+        return figure_of(panels, units[self._correction.link])
+
+    def __copy__(self) -> Self:
+        """Share the parts, which no method changes in place, and do not pack them as a pickle."""
+        twin = type(self).__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        return packed(super().__getstate__(), _PARTS)
+        return for_pickle(super().__getstate__(), stored.parts())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(unpacked(stored.upgraded(state), _PARTS))
+        super().__setstate__(from_pickle(stored.upgraded(state), stored.parts()))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
-        tags.input_tags.sparse = (
-            self.estimator is not None and get_tags(self.estimator).input_tags.sparse
-        )
+        if isinstance(self.estimator, BaseEstimator):
+            tags.input_tags.sparse = get_tags(self.estimator).input_tags.sparse
         return tags
 
 
-def _corrected(terms: list[np.ndarray], corrections: list[np.ndarray]) -> np.ndarray:
-    return np.column_stack([w[0] + x @ w[1:] for x, w in zip(terms, corrections, strict=True)])
-
-
+@dataclass(eq=False, repr=False)
 class TrackingRegressor(RegressorMixin, _Tracking):
     """Fit any regressor to the past, and correct it for how each column's effect has drifted.
 
@@ -278,21 +320,32 @@ class TrackingRegressor(RegressorMixin, _Tracking):
     Parameters
     ----------
     estimator
-        Any scikit-learn regressor; by default, boosted trees. It gets ``X`` as it is, unless it is
-        no pipeline and would refuse its text or blanks. A model of counts is corrected in logs.
+        Any scikit-learn regressor; by default, boosted trees. It gets ``X`` as it is if it can be
+        fitted to that, and otherwise through a pipeline that encodes it. A model that is already
+        fitted goes in a ``sklearn.frozen.FrozenEstimator``.
     columns
         The columns to track; by default, all that the estimator does not constrain. With none, it
         tracks the intercept alone.
     time_column
         Whether, once drift is found, to average with a second fit that has the time as a column.
-        That catches changes of shape. ``"auto"`` does so for scikit-learn's histogram boosting.
+        That catches changes of shape. ``"auto"`` does so for scikit-learn's histogram boosting. A
+        frozen or constrained model gets no second fit.
+    encode
+        Whether to encode ``X`` even if the estimator could take it, so that the estimator never
+        sees a rare level, and takes blanks that first come later.
     random_state
         Seeds the default trees, and the folds that the residuals come from.
+    link
+        Whether corrections add, ``"identity"``, or multiply, ``"log"``. If the model's predictions
+        are all positive, ``"auto"`` tries both, and keeps the predictions positive with either.
 
     Attributes
     ----------
-    estimator_
-        The wrapped model, fitted to the rows of ``fit``.
+    estimator_, pipeline_
+        The wrapped model, fitted to the rows of ``fit``; and the same behind any steps that encode
+        its input.
+    link_ : str
+        The link in use. With ``"log"``, the weights are in logarithms.
     pace_ : Series
         For each column, fastest first, how far its weight moved, as the sd of a random walk over
         1,000 rows. ``(intercept)`` is the base level's, and ``(all effects)`` their common size's.
@@ -314,19 +367,66 @@ class TrackingRegressor(RegressorMixin, _Tracking):
 
     _default = HistGradientBoostingRegressor
 
+    _: KW_ONLY
+    link: str = "auto"
+
+    def _first_correction(
+        self, correction_on: CorrectionOn, inputs: Batch, own: np.ndarray, held_out: np.ndarray
+    ) -> Correction:
+        check_choice("link", self.link, ("auto", "identity", "log"))
+        if self.link == "log" and own.min() < 0:
+            raise ValueError(f"link='log' needs positive predictions, but one is {own.min():.3g}.")
+        self._stays_positive = self.link == "auto" and own.min() >= 0
+        if self.link != "auto":
+            return correction_on(self.link)[0]
+        if min(own.min(), held_out.min()) <= 0 or inputs.y.min() < 0:
+            return correction_on("identity")[0]
+
+        # Weights in the target's own units are easier to read, so the log must clearly win.
+        added, rows = correction_on("identity")
+        if not added.found_drift():  # there are no forecasts to compare, so the noise must tell
+            evidence = links.count_like_evidence(inputs.y, held_out[:, 0], rows.weight)
+            return correction_on("log")[0] if evidence > CLEAR_BENEFIT else added
+        multiplied, log_rows = correction_on("log")
+        is_better = links.forecasts_better(
+            multiplied.squared_errors(log_rows),
+            added.squared_errors(rows),
+            added.trackers[0].lengths,
+        )
+        return multiplied if is_better else added
+
+    @property
+    def link_(self) -> str:
+        """The link in use."""
+        validation.check_is_fitted(self)
+        return self._correction.link
+
     def partial_fit(
         self, X: ArrayLike, y: ArrayLike, time: Times = None, sample_weight: Times = None
     ) -> Self:
-        """Learn from later rows, without refitting the wrapped model. A first call fits it.
+        """Learn from more rows, without refitting the wrapped model. A first call fits it.
 
-        The model then holds the latest block's rows, and so does its pickle.
+        Given their ``time``, rows may come late and out of order. The model then holds the terms
+        and labels of the latest block's rows, and so does its pickle.
         """
-        return self._partial_fit(X, y, time, sample_weight, None)
+        self._partial_fit(X, y, time, sample_weight)
+        if self._stays_positive and np.asarray(y, float).min() < 0:
+            warnings.warn(
+                "y holds negative values, but the predictions are kept positive, as the wrapped "
+                "model's all were. To lift that, fit with link='identity'.",
+                stacklevel=2,
+            )
+        return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Predict with the weights that hold now."""
-        scores = self._scores(X)[-1][:, 0]
-        return np.exp(scores) if self._model.is_log else scores
+        batch = self._later_batch(X)
+        _, own = self._outputs(batch)
+        scores = links.as_scores(self.link_, own) + self._shifts(batch, own)
+        predicted = links.FAMILIES[self.link_].mean(scores)
+        if self._stays_positive and self.link_ == "identity":
+            predicted = links.kept_positive(own, predicted)
+        return predicted[:, 0]
 
 
 class TrackingClassifier(ClassifierMixin, _Tracking):
@@ -337,7 +437,7 @@ class TrackingClassifier(ClassifierMixin, _Tracking):
 
     Parameters
     ----------
-    estimator, columns, time_column, random_state
+    estimator, columns, time_column, encode, random_state
         As for the regressor. A classifier without chances is read through its decision function.
 
     Examples
@@ -353,6 +453,27 @@ class TrackingClassifier(ClassifierMixin, _Tracking):
 
     _default = HistGradientBoostingClassifier
 
+    def _estimator_for(self, estimator: Any, y: np.ndarray, classes: Any) -> Any:
+        seen: Any = known_classes(estimator, y)
+        self.classes_ = seen if classes is None else np.union1d(seen, classes)
+        if not 1 < len(self.classes_) <= MAX_LEVELS:
+            raise ValueError(f"y has {len(self.classes_)} class(es); it needs 2 to {MAX_LEVELS}.")
+        self._has_one_class = len(seen) == 1
+        return DummyClassifier() if self._has_one_class else estimator
+
+    def _is_waiting(self) -> bool:
+        return self._has_one_class
+
+    def _first_correction(
+        self, correction_on: CorrectionOn, inputs: Batch, own: np.ndarray, held_out: np.ndarray
+    ) -> Correction:
+        self._threshold = 0.0
+        scores = links.as_scores("logit", own)
+        if scores.shape[1] == 1:
+            is_second = self.estimator_.predict(inputs.X) == self.classes_[1]
+            self._threshold = _threshold(scores[:, 0], is_second)
+        return correction_on("logit")[0]
+
     def partial_fit(
         self,
         X: ArrayLike,
@@ -361,18 +482,36 @@ class TrackingClassifier(ClassifierMixin, _Tracking):
         classes: ArrayLike | None = None,
         sample_weight: Times = None,
     ) -> Self:
-        """Learn from later rows, without refitting the wrapped model.
+        """Learn from more rows, as :meth:`TrackingRegressor.partial_fit` does.
 
         A first call may name ``classes`` that are yet to come. The model is fitted to the first
-        rows that hold two. It then holds the latest block's rows, and so does its pickle.
+        rows that hold two.
         """
         return self._partial_fit(X, y, time, sample_weight, classes)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Each class's chance, with the weights that hold now."""
-        return chances(self._scores(X)[-1])
+        batch = self._later_batch(X)
+        _, own = self._outputs(batch)
+        return links.as_chances(links.corrected_log_odds(own, self._shifts(batch, own)))
+
+    def _chosen(self, log_odds: np.ndarray) -> np.ndarray:
+        """The place in ``classes_`` of the class that each row's ``log_odds`` favour."""
+        if log_odds.shape[1] == 1:
+            return np.where(log_odds[:, 0] > self._threshold, 1, 0)
+        return log_odds.argmax(axis=1)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The predicted class, by the wrapped model's own threshold if it has one."""
-        batch, own, corrected = self._scores(X)
-        return self._model.decided(batch, own, corrected)
+        """The wrapped model's class, by its own threshold, unless the correction crosses that."""
+        batch = self._later_batch(X)
+        inputs, own = self._outputs(batch)
+        before = self._chosen(links.as_scores("logit", own))
+        after = self._chosen(links.corrected_log_odds(own, self._shifts(batch, own)))
+        return np.where(before == after, self.estimator_.predict(inputs), self.classes_[after])
+
+
+def _threshold(scores: np.ndarray, is_second: np.ndarray) -> float:
+    """The score nearest to 0 that parts the rows which a model puts in each of two classes."""
+    highest_first = scores[~is_second].max(initial=-np.inf)
+    lowest_second = scores[is_second].min(initial=np.inf)
+    return float(np.clip(0, *sorted([highest_first, lowest_second])))

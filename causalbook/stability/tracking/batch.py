@@ -9,7 +9,22 @@ from sklearn.utils import _safe_indexing, validation
 
 from causalbook._support.checks import check_count
 from causalbook._support.validation import checked_weights
-from causalbook.stability.tracking.encoding import check_size
+from causalbook.stability.table import MAX_CELLS, MAX_TERMS
+from causalbook.stability.tracking.schema import ColumnType, conformed
+
+_PERIOD = "(period)"  # the name of the time column
+# Equal rows are copies if nearly all agree on their label. Both values are round guesses.
+_AGREEING_SHARE = 0.95
+_FEWEST_DISTINCT = 50  # rows; among fewer, rows are equal and agree by chance
+
+
+def check_size(rows: int, width: int) -> None:
+    """Refuse more terms than the filters can follow."""
+    if width > MAX_TERMS or width * rows > MAX_CELLS:
+        raise ValueError(
+            f"X has {rows:,} rows of {width:,} numbers and levels; it may have up to "
+            f"{MAX_TERMS:,} a row, and {MAX_CELLS:,} in all."
+        )
 
 
 class Batch(NamedTuple):
@@ -21,43 +36,63 @@ class Batch(NamedTuple):
     options: dict[str, Any] | None = None
 
     @classmethod
-    def of(cls, estimator: Any, X: Any, reset: bool) -> Self:
+    def of(cls, estimator: Any, X: Any, types: list[ColumnType] | None = None) -> Self:
+        """Check ``X``: as the first rows, or as later ones whose columns had these ``types``."""
         frame = X.to_pandas() if hasattr(X, "to_pandas") else X
         if not isinstance(frame, pd.DataFrame):
-            allowed = {"accept_sparse": ["csr", "csc"], "ensure_all_finite": "allow-nan"}
-            frame = X = validation.check_array(X, **allowed, estimator=estimator)
-        elif len({isinstance(name, str) for name in frame.columns}) > 1:  # no estimator takes such
-            frame = X = frame.rename(columns=str)
-        validation.validate_data(estimator, frame, reset=reset, skip_check_array=True)
+            X = validation.check_array(
+                X, ["csr", "csc"], ensure_all_finite="allow-nan", estimator=estimator
+            )
+            frame = X
+        elif len({isinstance(name, str) for name in frame.columns}) > 1:
+            X = frame.rename(columns=str)  # no estimator takes names of mixed types
+            frame = X
+        validation.validate_data(estimator, frame, reset=types is None, skip_check_array=True)
         check_count("the number of rows in X", frame.shape[0])
         if sparse.issparse(frame):
             check_size(*frame.shape)
             frame = frame.toarray()
-        return cls(X, pd.DataFrame(frame))
+        batch = cls(X, pd.DataFrame(frame))
+        if types is None:
+            return batch
+        as_before = conformed(batch.frame, types)
+        return batch if as_before is batch.frame else cls(as_before, as_before)
+
+    def types(self) -> list[ColumnType]:
+        """The type of each column."""
+        return [ColumnType.of(column) for _, column in self.frame.items()]
 
     def rows(self, which: np.ndarray) -> Self:
-        def of_rows(value: Any) -> Any:
+        """The rows with these numbers."""
+        options = dict(self.options or {})
+        for name, value in options.items():
             is_list = hasattr(value, "__len__") and not isinstance(value, dict | str)
-            return _safe_indexing(value, which) if is_list and len(value) == len(self.y) else value
+            if is_list and len(value) == len(self.y):
+                options[name] = _safe_indexing(value, which)
+        frame = self.frame.iloc[which]
+        return type(self)(_safe_indexing(self.X, which), frame, self.y[which], options)
 
-        options = {name: of_rows(value) for name, value in (self.options or {}).items()}
-        X, frame = (_safe_indexing(each, which) for each in self[:2])
-        return type(self)(X, frame, self.y[which], options)
+    def with_period(self, period: np.ndarray | float) -> Self:
+        """The same rows, with their time as one more column."""
+        frame = self.frame.copy()
+        is_named = all(isinstance(name, str) for name in frame.columns)
+        frame[_PERIOD if is_named else -1] = period
+        return self._replace(X=frame, frame=frame)
 
     def weights(self, usual: float = 1.0) -> np.ndarray:
         """The ``sample_weight``, for whichever step it was given, over the ``usual`` weight."""
-        given = [v for name, v in (self.options or {}).items() if name.endswith("sample_weight")]
-        return checked_weights(given[-1], len(self.y)) / usual if given else np.ones(len(self.y))
+        for name, value in reversed((self.options or {}).items()):
+            if name.endswith("sample_weight"):
+                return checked_weights(value, len(self.y)) / usual
+        return np.ones(len(self.y))
 
     def originals(self) -> np.ndarray:
-        """A number for each row, which its copies share.
-
-        Equal rows are taken for copies only if their labels agree too. With few distinct rows,
-        they are alike by chance.
-        """
-        text = [name for name, dtype in self.frame.dtypes.items() if dtype.kind == "O"]
-        cells = self.frame.astype(dict.fromkeys(text, str))
+        """A number for each row, which its copies share, as after oversampling."""
+        objects = [name for name, dtype in self.frame.dtypes.items() if dtype == np.dtype(object)]
+        cells = self.frame.astype(dict.fromkeys(objects, str))
         same = pd.factorize(pd.util.hash_pandas_object(cells, index=False))[0]
-        labels = pd.Series(self.y).groupby(same).agg(["nunique", "size"]).query("size > 1")
-        are_copies = len(labels) and (labels["nunique"] == 1).mean() > 0.95 and same.max() > 50
-        return same if are_copies else np.arange(len(same))
+        labels = pd.Series(self.y).groupby(same).agg(["nunique", "size"])
+        do_agree = labels["nunique"][labels["size"] > 1] == 1
+        if same.max() > _FEWEST_DISTINCT and do_agree.mean() > _AGREEING_SHARE:
+            return same
+        return np.arange(len(same))

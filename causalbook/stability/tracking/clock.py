@@ -9,74 +9,103 @@ import pandas as pd
 from causalbook._support.thinning import evenly_spaced
 from causalbook.stability.reading.values import moments
 
+_KEPT_SPELLINGS = 100  # of earlier dates; among as many, some day of the month is above 12
+
+
+def as_sortable(when: pd.Series) -> np.ndarray:
+    """Times as a plain array: numbers, periods' ordinals, durations, or dates in UTC."""
+    if isinstance(when.dtype, pd.PeriodDtype):
+        return when.array.asi8
+    if isinstance(when.dtype, pd.DatetimeTZDtype):
+        return when.dt.tz_convert(None).to_numpy()
+    return when.to_numpy()
+
+
+def _kind(time: Any) -> Any:
+    """Times of one kind can be compared."""
+    if isinstance(time, Real):
+        return Real
+    return type(time), getattr(time, "freqstr", None)
+
 
 class Clock:
-    """The times of the rows so far: of the last, and of the first in each block."""
+    """What later times must agree with.
 
-    # Earlier times as they were spelt and as they were read; an ordered categorical's levels.
-    spelt: pd.Series = None
-    levels: tuple = ()
+    Attributes
+    ----------
+    rows, last, name
+        How many rows there have been, the latest of their times, and the name of those.
+    spelt
+        Some earlier times as they were read, indexed by their text.
+    levels
+        The categories of an ordered categorical time.
+    """
 
     def __init__(self) -> None:
-        self.rows, self.name = 0, "row"
+        self.rows = 0
         self.last: Any = None
-        self.starts: dict[int, Any] = {}
+        self.name = "row"
+        self.spelt: pd.Series | None = None
+        self.levels: tuple = ()
 
-    def read(self, time: pd.Series) -> pd.Series:
-        """Times that sort, read as the earlier ones were."""
+    def read(self, time: Any, rows: int) -> pd.Series:
+        """The ``time`` of this many ``rows``, as values that sort, read as earlier ones were."""
+        if np.ndim(time) != 1 or len(time) != rows:
+            raise ValueError("time must hold one value for each row, such as table['date'].")
+        if self.rows and self.last is None:
+            raise ValueError("The first rows came without a time, so later ones cannot have one.")
+        cells = pd.Series(time).reset_index(drop=True)
+        when = self._moments(cells.rename(cells.name or "time"))
+        if when.isna().any():
+            raise ValueError(f"time is blank in {when.isna().sum():,} rows; drop or fill them.")
+        if self.last is not None and _kind(when.iloc[0]) != _kind(self.last):
+            raise ValueError(f"The time {when.iloc[0]} is not of the same kind as {self.last}.")
+        if not isinstance(self.last, pd.Timestamp):
+            return when
+        if when.dt.tz and self.last.tz:
+            return when.dt.tz_convert(self.last.tz)
+        return when.dt.tz_localize(None).dt.tz_localize(self.last.tz)
+
+    def _moments(self, time: pd.Series) -> pd.Series:
         if getattr(time.dtype, "ordered", False):
             if tuple(time.cat.categories[: len(self.levels)]) != self.levels:
                 raise ValueError(
                     "An ordered categorical time must begin with the earlier categories."
                 )
             self.levels = tuple(time.cat.categories)
+        if time.dtype.kind in "iuf":
+            return time
         if time.dtype.kind != "O" or isinstance(time.dtype, pd.CategoricalDtype | pd.PeriodDtype):
-            when = time if time.dtype.kind in "iuf" else moments(time)
-        else:
-            when = self._from_text(time)
-        if isinstance(self.last, pd.Timestamp) and when.dtype.kind == "M":
-            if when.dt.tz and self.last.tz:
-                return when.dt.tz_convert(self.last.tz)
-            return when.dt.tz_localize(None).dt.tz_localize(self.last.tz)
-        if self.last is not None and isinstance(self.last, Real) != (when.dtype.kind in "iuf"):
-            raise ValueError(f"The time {when.iloc[0]} is not of the same kind as {self.last}.")
-        return when
+            return moments(time)
+        return self._from_text(time)
 
     def _from_text(self, time: pd.Series) -> pd.Series:
         """A few rows may not show whether the day or the month is first, so earlier ones go too."""
-        earlier = [] if self.spelt is None else self.spelt.index.tolist()
-        cells = pd.Series([*earlier, *time], dtype=object, name=time.name)
+        earlier = pd.Series() if self.spelt is None else self.spelt
+        cells = pd.Series([*earlier.index, *time], dtype=object, name=time.name)
         when = moments(cells)
-        if earlier and (when[: len(earlier)].to_numpy() != self.spelt.to_numpy()).any():
+        if when[: len(earlier)].tolist() != earlier.tolist():
             raise ValueError("The dates in time are not in the layout that was read earlier.")
         known = when.set_axis(cells).dropna().drop_duplicates().sort_values()
-        self.spelt = known.iloc[evenly_spaced(len(known), 100)]
+        self.spelt = known.iloc[evenly_spaced(len(known), _KEPT_SPELLINGS)]
         return when[len(earlier) :].reset_index(drop=True)
 
-    def dates(self, rows: int, when: pd.Series | None) -> np.ndarray:
-        """Which of the next rows begin a date."""
-        if when is None:
-            return np.ones(rows, bool)
-        if self.rows and self.last is None:
-            raise ValueError("The first rows came without a time, so later ones cannot have one.")
-        if self.rows and when.iloc[0] < self.last:
-            raise ValueError(
-                f"The time {when.iloc[0]} is before {self.last}, which is already learnt. "
-                "Fit afresh, or leave time out to count these rows as the latest."
-            )
-        is_first = when.ne(when.shift()).to_numpy(bool, copy=True, na_value=True)
-        is_first[0] = not self.rows or when.iloc[0] != self.last
-        return is_first
-
-    def advance(self, rows: int, when: pd.Series | None, edges: np.ndarray) -> None:
-        def start(row: int) -> Any:
-            if row < self.rows:
-                return self.starts[row]
-            if when is not None:
-                return when.iloc[row - self.rows]
-            return row if self.last is None else self.last
-
-        self.starts = {row: start(row) for row in edges[:-1]}
+    def advance(self, rows: int, when: pd.Series | None) -> np.ndarray:
+        """Count these rows, and give their times as an array. With none, they are the latest."""
+        before = self.rows
         self.rows += rows
         if when is not None:
-            self.last, self.name = when.iloc[-1], str(when.name)
+            self.last = when.max() if self.last is None else max(self.last, when.max())
+            self.name = str(when.name)
+            return as_sortable(when)
+        if self.last is None:
+            return np.arange(before, self.rows)
+        return as_sortable(pd.Series([self.last])).repeat(rows)
+
+    def labels(self, times: np.ndarray) -> pd.Index:
+        """An array of times in the user's own terms."""
+        if isinstance(self.last, pd.Period):
+            return pd.PeriodIndex.from_ordinals(times, freq=self.last.freq, name=self.name)
+        labels = pd.Index(times, name=self.name)
+        zone = getattr(self.last, "tz", None)
+        return labels.tz_localize("UTC").tz_convert(zone) if zone else labels

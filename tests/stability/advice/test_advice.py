@@ -6,11 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 
-from causalbook.stability import advise
-from causalbook.stability.advice.backtest import History, boosted_trees
+from causalbook.experiments._jobs import backtests
+from causalbook.stability import advise, forward_test
+from causalbook.stability.advice.backtest import ORIGINS, boosted_trees, cuts_after
 from causalbook.stability.advice.plans import IN_WORDS, plans
 from causalbook.stability.auditing import assess
 from causalbook.stability.reading.table import load
@@ -23,7 +25,7 @@ from causalbook.worlds.drifting import drifting, with_weight
 def test_a_backtest_never_splits_a_date(sizes, origin):
     day = np.repeat(np.arange(len(sizes)), sizes)
     frame = pd.DataFrame({"x": day, "day": day, "y": np.sqrt(np.arange(len(day)) + 2)})
-    cuts = History(load(frame, "y", "day", None), None).stretch(origin, origin + 0.1, 4)
+    cuts = cuts_after(load(frame, "y", "day", None), origin)
     assert len(cuts) > 1 and set(cuts) <= set(np.cumsum(sizes))
 
 
@@ -65,7 +67,7 @@ def test_each_plans_code_takes_raw_rows_and_gives_the_users_labels(name, has_cla
     assert name != "drop" or plan.columns == ("town",)
     reading = f"data, 'y', None, {[*plan.columns] or None}"
     kind = "Classifier" if has_classes else "Regressor"
-    model, X = run(plan.code(reading, kind, boosted_trees(has_classes)), data=data)
+    model, X = run(plan.code(reading, kind, boosted_trees(has_classes), True), data=data)
     assert set(X.town) == {"Lyon", "OSLO"}
     assert not has_classes or set(model.predict(data[X.columns])) <= {"Stayed", "Left"}
     assert name == "constant" or model.score(data[X.columns][-100:], data.y[-100:]) > 0.45
@@ -74,7 +76,8 @@ def test_each_plans_code_takes_raw_rows_and_gives_the_users_labels(name, has_cla
 def test_it_takes_the_users_pipeline_and_columns_and_says_what_that_refuses():
     data = drifting("step", 2000, width=3).eval("y = y + 2 * x1")
     pipeline = make_pipeline(make_column_transformer(("passthrough", ["x0", "x1"])), Ridge())
-    advice = advise(data, columns=["x0", "x1"], estimator=pipeline)
+    with pytest.warns(UserWarning, match="Could not drop.*x0"):
+        advice = advise(data, columns=["x0", "x1"], estimator=pipeline)
     assert "drop" not in advice.table.index and "could not drop" in advice.verdict
     model, X = run(advice.code, data=data, estimator=pipeline)
     assert model.estimator is pipeline and list(X) == ["x0", "x1"]
@@ -96,3 +99,56 @@ def test_a_class_that_is_seen_once_in_the_past_stops_nothing():
 def test_a_table_too_short_to_backtest_is_refused():
     with pytest.raises(NotEnoughData, match="too few"):
         advise(drifting("step", 105))
+
+
+def test_it_says_what_it_left_out_and_keeps_what_predicts(rng):
+    item = rng.integers(300, size=1200)
+    data = pd.DataFrame(
+        {
+            "holiday": rng.random(1200) < 0.3,
+            "item": [f"sku {k}" for k in item],
+            "receipt": [f"r{k}" for k in rng.permutation(1200)],
+            "sold": pd.date_range("2020", periods=1200),
+            "remarks": np.nan,
+        }
+    )
+    data["y"] = 60 * data.holiday + rng.normal(0, 3, 300)[item] + rng.normal(size=1200)
+    advice = advise(data, estimator=Ridge())
+    reasons = {"receipt": "an identifier", "sold": "a date", "remarks": "empty, or unreadable"}
+    assert advice.left_out == reasons and "'receipt' (an identifier)" in advice.verdict
+    model, X = run(advice.code, data=data, estimator=Ridge())
+    assert list(X) == ["holiday", "item"] and model.score(X, data.y) > 0.995
+    assert forward_test(data)[1]["columns"][0] == 2
+
+
+def test_the_benchmark_measures_what_the_advice_does(monkeypatch):
+    data = drifting("step", 1000, width=2)
+    monkeypatch.setattr(backtests, "_real_table", lambda *_: load(data, "y", None, None))
+    models = {"line": lambda _: Ridge()}
+    runs = [backtests.at_origin("", o, 0, models, list(IN_WORDS), False) for o in ORIGINS]
+    advice = advise(data, estimator=Ridge())
+    measured = pd.concat(runs).groupby("strategy").loss.mean()
+    np.testing.assert_allclose(measured[advice.table.index], advice.table.loss)
+    np.testing.assert_allclose(advice.scores.rmse**2, advice.table.loss[["leave", "drop"]])
+    assert list(advice.scores) == list(forward_test(data)[1])
+
+
+def test_a_deployed_model_is_advised_to_be_tracked():
+    data = drifting("step", 1500, width=2)
+    deployed = FrozenEstimator(Ridge().fit(data[["x0", "x1"]][:500], data.y[:500]))
+    with pytest.warns(UserWarning, match="Could not"):
+        assert "TrackingRegressor(estimator)" in advise(data, estimator=deployed).code
+
+
+def test_blanks_that_begin_late_do_not_stop_a_linear_model():
+    data = drifting("steady", 600, width=2)
+    data.loc[500::3, "x1"] = np.nan
+    assert advise(data, estimator=Ridge()).table.loss.notna().all()
+
+
+def test_too_wide_a_file_is_refused_before_its_cells_are_read(tmp_path, monkeypatch):
+    header = ",".join(["y", *(f"x{k}" for k in range(501))])
+    (tmp_path / "wide.csv").write_text(header + ("\n" + ",".join("1" * 502)) * 3)
+    monkeypatch.delattr(pd, "read_csv")
+    with pytest.raises(ValueError, match="502"):
+        advise(tmp_path / "wide.csv")

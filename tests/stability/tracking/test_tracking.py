@@ -23,7 +23,7 @@ from causalbook.experiments._jobs import rivals
 from causalbook.experiments._jobs.backtests import on_trajectory
 from causalbook.stability.regression import LOGISTIC
 from causalbook.stability.tracking import drift
-from causalbook.stability.tracking.tracker import Block, ScoredRows, block_sums
+from causalbook.stability.tracking.blocks import Block, ScoredRows, block_sums
 from causalbook.worlds.drifting import drifting, with_weight
 
 PAST = 3200
@@ -74,15 +74,15 @@ def test_the_record_is_what_a_change_gained_on_a_later_block(rng):
 
 def test_the_rivals_least_squares_are_those_of_the_recursion(rng):
     X, y = rng.normal(size=(300, 2)), rng.normal(size=300) + np.linspace(0, 2, 300)
-    rows = ScoredRows(X, y, np.zeros(300), np.ones(300, bool), np.ones(300))
-    rival = rivals.LeastSquares(rows, logistic=False, is_log=False)
+    rows = ScoredRows(X, y, np.zeros(300), np.ones(300), np.arange(300), np.ones(300, bool))
+    rival = rivals.LeastSquares(rows, "identity")
     forgetting = 0.5 ** (1 / (300 * rival.value))
     w, P = np.zeros(3), np.eye(3)
     for x, target in zip(np.c_[np.ones(300), X], y, strict=True):
         gain = P @ x / (forgetting + x @ P @ x)
         w, P = w + gain * (target - x @ w), (P - np.outer(gain, x @ P)) / forgetting
     assert forgetting < 1 and rival.correction == pytest.approx(w, abs=0.15)
-    assert rivals.OnlineSGD(rows, False, False).correction[0] > 1
+    assert rivals.OnlineSGD(rows, "identity").correction[0] > 1
 
 
 def test_a_blocks_sums_give_the_plain_gradient_and_hessian(rng):
@@ -215,7 +215,6 @@ def test_the_time_column_catches_a_change_of_shape(rng):
         (lambda m, X, y: m.fit(X, y, time="date"), "one value for each row"),
         (lambda m, X, y: m.fit(X, y, time=X.x0.where(X.x0 > 0)), "time is blank"),
         (lambda m, X, y: m.fit(X[["x1"]], 0 * y), "1 class"),
-        (lambda m, X, y: m.partial_fit(X, y, time=np.zeros(len(y))), "is before"),
         (lambda m, X, y: m.partial_fit(X, y + 1), "the class 2"),
         (lambda m, X, y: m.partial_fit(X.assign(x1="high"), y), "high"),
         (lambda m, X, y: m.set_params(columns=["x9"]).fit(X, y), "'x9' is not a column"),

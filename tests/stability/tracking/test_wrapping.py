@@ -122,13 +122,13 @@ def test_counts_are_corrected_in_logarithms(estimator, rng):
     assert np.std(np.log(model.predict(X[PAST:]) / rate[PAST:])) < 0.3
 
 
-def test_a_monotonic_effect_stays_so_or_the_fit_is_refused(rng):
+def test_a_monotonic_effect_stays_so(rng):
     X, y = stream(rng)
     rising = clone(TREES).set_params(monotonic_cst={"flips": 1})
     line = pd.DataFrame({"steady": 0.0, "flips": np.linspace(-3, 3, 50)})
     assert np.diff(TrackingRegressor(rising).fit(X, y).predict(line)).min() >= 0
-    with pytest.raises(ValueError, match="monotonic"):
-        TrackingRegressor(make_pipeline(StandardScaler(), rising)).fit(X, y)
+    scaled = make_pipeline(StandardScaler().set_output(transform="pandas"), rising)
+    assert np.diff(TrackingRegressor(scaled).fit(X, y).predict(line)).min() >= 0
 
 
 def test_copies_wild_labels_weights_and_sparse_rows(rng):
@@ -159,7 +159,7 @@ def test_fit_keeps_no_row_and_a_stopped_update_changes_nothing(rng, monkeypatch)
     X, y = stream(rng)
     y = np.digitize(y, [-0.7, 0.7])
     model = TrackingClassifier(LogisticRegression()).fit(X[:1500], y[:1500])
-    assert not any(len(tracker.open.y) for tracker in model._trackers)
+    assert not any(len(tracker.open.y) for tracker in model._correction.trackers)
     before, learn, calls = model.predict_proba(X), Tracker.learn, []
 
     def stopped(tracker, rows):
