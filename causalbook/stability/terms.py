@@ -45,8 +45,8 @@ def as_floats(column: pd.Series) -> np.ndarray:
 
 def factorized(column: pd.Series) -> tuple[np.ndarray, list[Hashable]]:
     """Each cell's place in a list of levels, and that list, which ends with ``None`` for blanks."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        places = column.array.codes
+    if isinstance(column.dtype, pd.CategoricalDtype) and len(column.dtype.categories) < len(column):
+        places = column.array.codes  # which is quicker
         distinct = column.dtype.categories
     else:
         places, distinct = pd.factorize(column)

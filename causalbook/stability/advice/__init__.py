@@ -76,7 +76,7 @@ class _Outcome(NamedTuple):
 
 def _can_learn_from(past: Table) -> bool:
     """Trees that stop early must hold out some of each class."""
-    return not past.has_classes or np.unique(past.y, return_counts=True)[1].min() > 1
+    return not past.has_classes or pd.Series(past.y).value_counts().min() > 1
 
 
 def _backtest(table: Table, history: History, alpha: float, only_copies: bool) -> _Outcome:

@@ -21,6 +21,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from causalbook.stability.table import MAX_LEVELS, Table
 from causalbook.stability.tracking import TrackingClassifier, TrackingRegressor
+from causalbook.stability.tracking.links import BINARY
 from causalbook.stability.tracking.table_model import TableModel
 from causalbook.stability.tracking.tracker import Tracker
 
@@ -126,7 +127,7 @@ class History:
         if not self.table.has_classes:
             return {"rmse": np.sqrt(loss), "r2": metrics.r2_score(y, forecasts)}
         auc = np.nan
-        if len(self._classes) == len(np.unique(y)) == 2:
+        if len(self._classes) == len(np.unique(y)) == BINARY:
             auc = metrics.roc_auc_score(y == self._classes[1], forecasts[:, 1])
         accuracy = 100 * np.mean(self._classes[forecasts.argmax(axis=1)] == y)
         return {"accuracy": accuracy, "auc": auc, "log_loss": loss}

@@ -291,7 +291,7 @@ class _Tracking(BaseEstimator):
 
     def __copy__(self) -> Self:
         """Share the parts, which no method changes in place, and do not pack them as a pickle."""
-        twin = type(self).__new__(type(self))
+        twin: Any = type(self).__new__(type(self))
         vars(twin).update(vars(self))
         return twin
 

@@ -32,11 +32,11 @@ class ScoredRows(NamedTuple):
 
     def take(self, which: slice | np.ndarray) -> Self:
         """Some of the rows. A slice gives a view of them, and anything else a copy."""
-        return self._make(part[which] for part in self)
+        return type(self)(*(part[which] for part in self))
 
     def joined(self, other: Self) -> Self:
         """These rows and the ``other`` ones, in time order."""
-        rows = self._make(map(np.concatenate, zip(self, other, strict=True)))
+        rows = type(self)(*map(np.concatenate, zip(self, other, strict=True)))
         if np.all(rows.time[:-1] <= rows.time[1:]):
             return rows
         return rows.take(np.argsort(rows.time, kind="stable"))

@@ -55,7 +55,7 @@ def _constraints(model: Any, steps: list[Any]) -> Iterator[tuple[Any, list[Any]]
         yield signs, steps
         return
     attributes = getattr(model, "__dict__", {})
-    inner = next((attributes[name] for name in _INNER_MODELS if name in attributes), [])
+    inner: Any = next((attributes[name] for name in _INNER_MODELS if name in attributes), [])
     for each in inner if isinstance(inner, list) else [inner]:
         yield from _constraints(each, steps)
 
@@ -90,7 +90,8 @@ def constrained_places(pipeline: Pipeline, batch: Batch) -> set[int]:
             X = step.transform(X)
         inputs = pd.DataFrame(X.toarray() if sparse.issparse(X) else X)
         has_sign = _has_sign(signs, inputs.columns)
-        if not has_sign.any():
+        if not (steps and has_sign.any()):  # with no steps, the inputs are the columns
+            held.update(np.flatnonzero(has_sign).tolist())
             continue
         values = np.column_stack([pd.factorize(column)[0] for _, column in inputs.items()])
         has_moved = values[::2] != values[1::2]  # (columns, inputs)

@@ -8,6 +8,7 @@ from causalbook._support.intervals import half_interval
 from causalbook.stability.regression import LINEAR, LOGISTIC, POISSON
 
 FAMILIES = {"identity": LINEAR, "log": POISSON, "logit": LOGISTIC}
+BINARY = 2  # classes
 _LEAST_MEAN = 1e-12  # stands in for 0, which has no logarithm
 # A forest's chance of exactly 0 or 1 has no log-odds. The filters take it as this far from sure.
 _DOUBT = 1e-4
@@ -17,7 +18,7 @@ _WORTHWHILE = 0.01  # of the loss; a smaller gain is not worth a change of units
 
 def _scored(chances: np.ndarray) -> np.ndarray:
     """Of two classes, only the second needs a score."""
-    return chances[:, 1:] if chances.shape[1] == 2 else chances
+    return chances[:, 1:] if chances.shape[1] == BINARY else chances
 
 
 def as_targets(y: np.ndarray, classes: np.ndarray | None) -> np.ndarray:

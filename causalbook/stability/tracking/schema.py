@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from causalbook.stability.reading.values import decimal_mark, typed
+from causalbook.stability.terms import LevelTerms
 
 NUMBERS = "numbers"
 TEXT = "text"
@@ -27,6 +28,7 @@ _KINDS = {
     "string": TEXT,
 }
 _TRUTHS = {"true": "1", "false": "0"}
+_EXACT_FLOATS = 2**53  # below this, no two whole numbers are one float
 # pandas.read_csv takes these for blanks, though NA may be North America.
 _BLANK_TO_PANDAS = {"NA", "N/A", "n/a", "None", "NULL", "null", "NaN", "nan"}
 
@@ -85,6 +87,22 @@ def _truth_case(levels: pd.Series) -> str | None:
     return None
 
 
+def _meanings(levels: pd.Series) -> pd.Series:
+    """The number that pandas may make of each level, with 1 for true; or NaN."""
+    as_digits = levels.str.strip().str.lower().map(_TRUTHS).fillna(levels)
+    return pd.to_numeric(as_digits, errors="coerce").astype(float)
+
+
+def _common_spellings(column: pd.Series, levels: pd.Series) -> dict[float, str]:
+    """The common levels by the numbers that they may become, where no other level becomes that."""
+    meanings = _meanings(levels)
+    is_clear = (meanings.abs() < _EXACT_FLOATS) & ~meanings.duplicated(keep=False)
+    if not is_clear.any():
+        return {}
+    is_kept = is_clear & levels.isin(LevelTerms(column).levels)
+    return dict(zip(meanings[is_kept].tolist(), levels[is_kept], strict=True))
+
+
 def _read_as_numbers(column: pd.Series) -> pd.Series:
     """Text read as the audit reads it, if it means the same with either decimal mark."""
     if kind_of(column) in (NUMBERS, EMPTY):
@@ -99,9 +117,11 @@ def _read_as_numbers(column: pd.Series) -> pd.Series:
 
 
 class ColumnType(NamedTuple):
-    """How a column was typed and spelt. It holds none of the column's levels.
+    """How a column was typed and spelt. It holds none of the column's rare levels.
 
     ``dtype`` is that of the cells, which for a categorical is that of its categories.
+    Text that comes back as a number or a boolean is looked up in ``spellings``, or else spelt in
+    the ``number_format`` or ``truth_case`` that all of the column's levels shared.
     ``blank_word`` is a level that pandas would read as a blank, in a column that had no blanks.
     """
 
@@ -109,6 +129,7 @@ class ColumnType(NamedTuple):
     dtype: Any
     is_categorical: bool | None  # None, if it is not known
     has_blanks: bool
+    spellings: dict[float, str] | None = None
     number_format: str | None = None
     truth_case: str | None = None
     blank_word: str | None = None
@@ -124,6 +145,7 @@ class ColumnType(NamedTuple):
         levels = pd.Series(column.dropna().unique().tolist(), dtype=object)
         words = levels[levels.isin(_BLANK_TO_PANDAS)].tolist()
         return found._replace(
+            spellings=_common_spellings(column, levels),
             number_format=_number_format(levels),
             truth_case=_truth_case(levels),
             blank_word=words[0] if len(words) == 1 and not found.has_blanks else None,
@@ -132,6 +154,8 @@ class ColumnType(NamedTuple):
     def _as_text(self, cell: Any) -> str:
         if isinstance(cell, str):
             return cell
+        if self.spellings and cell in self.spellings:
+            return self.spellings[cell]
         if isinstance(cell, bool):
             if self.truth_case:
                 return getattr(str(cell), self.truth_case)()

@@ -51,7 +51,9 @@ class TableModel(BaseEstimator):
     ) -> Self:
         """Fit to rows in time order, or with their ``time``. ``options`` go to the estimator."""
         with whole_or_nothing(self):
-            batch = Batch.of(self, X)._replace(y=column_or_1d(y, warn=True), options=options)
+            has_several_targets = np.asarray(y).ndim > 1 and np.shape(y)[1] > 1
+            y = np.asarray(y) if has_several_targets else column_or_1d(y, warn=True)
+            batch = Batch.of(self, X)._replace(y=y, options=options)
             check_consistent_length(batch.frame, batch.y)
             self._types = batch.types()
             self._model = Wrapped(known_classes(self.estimator, batch.y))

@@ -144,7 +144,7 @@ class TrackedTerms:
             return []
         places, levels = factorized(column)
         counts = Counter(self.new_levels.get(place, {}))
-        groups = []
+        groups: list[TermGroup] = []
         for level, rows in zip(levels, np.bincount(places).tolist(), strict=False):
             if not rows or level in named:
                 continue
