@@ -4,7 +4,7 @@ pandas types each file by itself. The zip code ``01002`` is text in one and the 
 next. A later column is turned back into what the model learnt from, or else refused by name.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from causalbook.stability.reading.reader import plain
 from causalbook.stability.reading.values import decimal_mark, typed
-from causalbook.stability.terms import LevelTerms
+from causalbook.stability.terms import LevelTerms, factorized
 
 NUMBERS = "numbers"
 TEXT = "text"
@@ -93,14 +94,22 @@ def _meanings(levels: pd.Series) -> pd.Series:
     return pd.to_numeric(as_digits, errors="coerce").astype(float)
 
 
-def _common_spellings(column: pd.Series, levels: pd.Series) -> dict[float, str]:
-    """The common levels by the numbers that they may become, where no other level becomes that."""
-    meanings = _meanings(levels)
-    is_clear = (meanings.abs() < _EXACT_FLOATS) & ~meanings.duplicated(keep=False)
-    if not is_clear.any():
+def _plainly(level: str) -> str:
+    """Without the case, padding and final full stop, which our reader ignores too."""
+    return plain(level).rstrip(".")
+
+
+def _common_spellings(column: pd.Series, levels: pd.Series) -> dict[float | str, str]:
+    """The common levels by their plain text and by their numbers, where no other shares those."""
+    is_common = levels.isin(LevelTerms(column).levels)
+    if not is_common.any():
         return {}
-    is_kept = is_clear & levels.isin(LevelTerms(column).levels)
-    return dict(zip(meanings[is_kept].tolist(), levels[is_kept], strict=True))
+    meanings = _meanings(levels)
+    spellings: dict[float | str, str] = {}
+    for keys in (levels.map(_plainly), meanings.where(meanings.abs() < _EXACT_FLOATS)):
+        is_clear = is_common & keys.notna() & ~keys.duplicated(keep=False)
+        spellings.update(zip(keys[is_clear].tolist(), levels[is_clear], strict=True))
+    return spellings
 
 
 def _read_as_numbers(column: pd.Series) -> pd.Series:
@@ -120,8 +129,8 @@ class ColumnType(NamedTuple):
     """How a column was typed and spelt. It holds none of the column's rare levels.
 
     ``dtype`` is that of the cells, which for a categorical is that of its categories.
-    Text that comes back as a number or a boolean is looked up in ``spellings``, or else spelt in
-    the ``number_format`` or ``truth_case`` that all of the column's levels shared.
+    A level that comes back in another form is looked up in ``spellings``. Failing that, a number
+    or a boolean is spelt in the ``number_format`` or ``truth_case`` that all the levels shared.
     ``blank_word`` is a level that pandas would read as a blank, in a column that had no blanks.
     """
 
@@ -129,7 +138,7 @@ class ColumnType(NamedTuple):
     dtype: Any
     is_categorical: bool | None  # None, if it is not known
     has_blanks: bool
-    spellings: dict[float, str] | None = None
+    spellings: Mapping[float | str, str] = {}
     number_format: str | None = None
     truth_case: str | None = None
     blank_word: str | None = None
@@ -153,8 +162,8 @@ class ColumnType(NamedTuple):
 
     def _as_text(self, cell: Any) -> str:
         if isinstance(cell, str):
-            return cell
-        if self.spellings and cell in self.spellings:
+            return self.spellings.get(_plainly(cell), cell)
+        if cell in self.spellings:
             return self.spellings[cell]
         if isinstance(cell, bool):
             if self.truth_case:
@@ -165,6 +174,11 @@ class ColumnType(NamedTuple):
                 return level
         raise ValueError(f"{cell!r} could be spelt in several ways; read the column as text")
 
+    def _is_respelt(self, text: pd.Series) -> bool:
+        """Does it spell a common level in some other way?"""
+        others = set(factorized(text)[1]) - {None, *self.spellings.values()}
+        return any(_plainly(str(cell)) in self.spellings for cell in others)
+
     def _cells(self, column: pd.Series) -> pd.Series:
         """The column with cells of the right kind."""
         if self.kind == NUMBERS:
@@ -173,17 +187,19 @@ class ColumnType(NamedTuple):
                 return _read_as_numbers(column)
             return column
         lost_a_word = self.blank_word is not None and column.isna().any()
-        if kind_of(column) == TEXT and not lost_a_word:
+        if kind_of(column) == TEXT and not (lost_a_word or self._is_respelt(column)):
             return column
         return _mapped(column, self._as_text, self.blank_word or np.nan).astype(self.dtype)
 
     def _is_plainly_the_same(self, column: pd.Series) -> bool:
-        """The usual case, which the dtype alone settles. An object column may hold anything."""
+        """The usual case, which is quick to see. An object column may hold anything."""
         is_categorical = _is_categorical(column)
         dtype = column.dtype.categories.dtype if is_categorical else column.dtype
         if is_categorical != self.is_categorical or self.blank_word is not None:
             return False
-        return dtype == self.dtype and dtype != np.dtype(object)
+        if dtype != self.dtype or dtype == np.dtype(object):
+            return False
+        return self.kind == NUMBERS or not self._is_respelt(column)
 
     def conformed(self, column: pd.Series) -> pd.Series:
         """A later column in this type. One that needs no change is returned itself."""

@@ -117,6 +117,14 @@ def test_what_cannot_be_told_is_refused_by_name(levels, later, rng):
         TrackingRegressor(Ridge()).fit(X, y).predict(X[:1].assign(code=later))
 
 
+@pytest.mark.parametrize("dtype", ["str", "category", object])
+def test_case_and_padding_make_no_new_level_unless_they_told_levels_apart(dtype, rng):
+    X, y = coded(rng, ["a", "Bath", "A"])
+    model = TableModel(Ridge()).fit(X.astype({"code": dtype}), y)
+    later = pd.DataFrame({"code": pd.Series([" BATH", "a", "Bath."], dtype=dtype), "x": 0.0})
+    np.testing.assert_allclose(model.predict(later), [6, 1, 6], atol=0.1)
+
+
 def test_first_blanks_are_named_or_filled(rng):
     X, y = coded(rng, [0, 1])
     gappy = X.assign(x=np.nan)
