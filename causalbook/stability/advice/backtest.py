@@ -32,7 +32,7 @@ ORIGINS = (0.5, 0.6, 0.7, 0.8, 0.9)  # shares of the rows: half at least are alw
 HORIZON = 0.1  # the share of the rows that is forecast: from one origin to the next
 STRETCHES = 4  # of a horizon, which are scored apart. It is arbitrary
 _LEAST_CHANCE = 1e-4  # so that a class which the past lacked costs a finite loss
-_MOST_ITERATIONS = 1000  # scikit-learn's 100 stop short on tables with many levels
+_MOST_ITERATIONS = 1000  # ten times scikit-learn's default, to leave room. It is arbitrary
 
 
 def boosted_trees(has_classes: bool) -> Any:

@@ -9,7 +9,7 @@ from causalbook.stability.regression import LOGISTIC, Family
 from causalbook.stability.tracking.drift import BlockSums, Filters
 
 FEWEST_IN_A_BLOCK = 20  # rows; with fewer, a block's own noise level is a poor estimate
-WILDEST = 8  # sds from a block's median, beyond which a residual counts for no more
+WILDEST = 8  # sds from a block's median, beyond which a residual counts for no more. Set by hand
 # Newton's method stops after this many steps, or once a step moves the scores by this root mean
 # square. Both are round values; a step that small is well within a block's own noise.
 _MOST_STEPS = 12

@@ -9,14 +9,14 @@ import pandas as pd
 from causalbook._support.thinning import evenly_spaced
 from causalbook.stability.reading.values import moments
 
-_KEPT_SPELLINGS = 100  # of earlier dates; among as many, some day of the month is above 12
+_KEPT_SPELLINGS = 100  # of earlier dates, which settle the layout of later ones. A round value
 
 
 def as_sortable(when: pd.Series) -> np.ndarray:
     """Times as a plain array: numbers, periods' ordinals, durations, or dates in UTC."""
     if isinstance(when.dtype, pd.PeriodDtype):
         return when.array.asi8
-    if isinstance(when.dtype, pd.DatetimeTZDtype):
+    if when.dtype.kind == "M" and when.dt.tz:
         return when.dt.tz_convert(None).to_numpy()
     return when.to_numpy()
 

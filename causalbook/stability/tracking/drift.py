@@ -13,7 +13,7 @@ import numpy as np
 PRIOR_VARIANCE = 1.0  # of a weight: a standardised term may be worth about one sd of the noise
 LONGEST_HORIZON = 5  # blocks: about the tenth of a table that a backtest looks ahead
 _LUCK = 2  # the log-likelihood that chance alone may gain: half of a χ² of 4, or 2 sds
-_FADING = 0.97  # a block, so that a long quiet past cannot outvote a change. Picked by trial
+_FADING = 0.97  # a block, so that a long quiet past cannot outvote a change. Set by hand
 _TINY = 1e-12  # keeps 0 / 0 at 0
 
 

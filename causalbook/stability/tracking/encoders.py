@@ -67,6 +67,7 @@ def encoders(estimator: Any, masked: pd.DataFrame) -> list[Any]:
         (make_pipeline(filled, StandardScaler()), numbers),
         (_indicators(is_sparse=True), list(levels)),
         sparse_threshold=1,
+        verbose_feature_names_out=False,
     )
     if get_tags(estimator).input_tags.allow_nan:
         return [for_trees, dense, sparse]

@@ -52,7 +52,7 @@ class RareValueMasker(TransformerMixin, BaseEstimator):
 
     A level with 1% of the rows keeps its name, as in ``town=Ayr``. Any other is hashed to a bucket,
     as in ``town=#5071``, so a model can learn its effect without keeping its text. Left out are
-    dates, text in which no value repeats, and columns with under 20 filled cells.
+    dates, lists, text in which no value repeats, and columns with under 20 filled cells.
 
     Parameters
     ----------

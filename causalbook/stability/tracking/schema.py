@@ -21,7 +21,8 @@ TEXT = "text"
 DATES = "dates"
 EMPTY = "empty"
 MIXED = "mixed"
-# Our kind for each answer of pandas.api.types.infer_dtype. Any other answer is MIXED.
+LISTS = "lists"
+# Our kind for each answer of pandas.api.types.infer_dtype. Any other is MIXED or LISTS.
 _KINDS = {
     **dict.fromkeys(["boolean", "decimal", "floating", "integer", "mixed-integer-float"], NUMBERS),
     **dict.fromkeys(["date", "datetime", "datetime64", "period", "time"], DATES),
@@ -43,7 +44,10 @@ def kind_of(column: pd.Series) -> str:
     if not column.count():
         return EMPTY
     cells = column.cat.categories if _is_categorical(column) else column
-    return _KINDS.get(pd.api.types.infer_dtype(cells), MIXED)
+    kind = _KINDS.get(pd.api.types.infer_dtype(cells), MIXED)
+    if kind == MIXED and not all(map(pd.api.types.is_hashable, cells)):
+        return LISTS
+    return kind
 
 
 def holds_levels(column: pd.Series) -> bool:

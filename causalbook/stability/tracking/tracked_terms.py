@@ -19,7 +19,7 @@ from causalbook.stability.terms import (
 )
 from causalbook.stability.tracking.batch import check_size
 from causalbook.stability.tracking.masking import bucket, marks_time
-from causalbook.stability.tracking.schema import DATES, EMPTY, NUMBERS, holds_levels, kind_of
+from causalbook.stability.tracking.schema import DATES, EMPTY, LISTS, NUMBERS, holds_levels, kind_of
 
 _MOST_COUNTED = 200  # new levels of a column, the commonest; twice as many as can have 1% each
 
@@ -70,7 +70,7 @@ def _new_number_groups(place: int, column: pd.Series, known: list[TermGroup]) ->
 
 
 class TrackedTerms:
-    """The terms of the columns at ``places``, but for dates and levels that only mark time.
+    """The terms of the columns at ``places``, but for dates, lists and levels that mark time.
 
     ``new_levels`` counts, for each column, the rows of the levels that have no term yet. It knows
     them only by their buckets.
@@ -82,9 +82,10 @@ class TrackedTerms:
         self.new_levels: dict[int, dict[int, int]] = {}
         for place in places:
             column = frame.iloc[:, place]
-            if kind_of(column) == DATES or (holds_levels(column) and marks_time(column)):
+            kind = kind_of(column)
+            if kind in (DATES, LISTS) or (holds_levels(column) and marks_time(column)):
                 continue
-            if kind_of(column) == EMPTY:
+            if kind == EMPTY:
                 column = pd.Series(np.nan, column.index, name=column.name)
             self.groups.append(_first_group(place, column))
         check_size(len(frame), self.count())

@@ -18,8 +18,8 @@ from causalbook.stability.tracking.links import FAMILIES
 
 FEWEST_BLOCKS = 4  # with fewer, hardly any change has been tried on a later block
 MOST_BLOCKS = 32  # that a batch is cut into. A round value: each block costs terms³
-_TYPICAL = 0.9  # the quantile of the residuals' sizes that wild labels are measured against
-_PRODUCTS_A_CELL = 100  # about as many multiplications as reading one cell takes time
+_TYPICAL = 0.9  # the quantile of the residuals' sizes that wild labels are measured by; arbitrary
+_PRODUCTS_A_CELL = 100  # a rough rate of exchange, which only decides whether progress is shown
 
 
 class PastBlock(NamedTuple):
@@ -65,7 +65,7 @@ class Tracker:
     """
 
     # Each filter's memory in blocks, for the intercept and for the other weights. One that
-    # remembers L rows has Q = 1 / L² a row, in units of the noise. They were picked by trial.
+    # remembers L rows has Q = 1 / L² a row, in units of the noise. They were set by hand.
     memories = np.array([(np.inf, np.inf), (1, 1), (5, 5), (0.1, 0.1), (3, np.inf), (0.3, np.inf)])
 
     def __init__(self, first: ScoredRows, link: str, is_frozen: bool = False) -> None:

@@ -23,7 +23,7 @@ from causalbook.stability.terms import as_floats
 from causalbook.stability.tracking.batch import Batch
 from causalbook.stability.tracking.encoders import encoders
 from causalbook.stability.tracking.masking import RareValueMasker
-from causalbook.stability.tracking.schema import ColumnType, holds_levels
+from causalbook.stability.tracking.schema import LISTS, ColumnType, holds_levels, kind_of
 
 _PROBE_ROWS = 100  # few, so that the trial fit is quick
 _PROBE_WORD = "a level, not a number"
@@ -273,6 +273,8 @@ class Wrapped:
             is_always_learnt |= _is_lone(inputs.y, fold)
         if not self.steps:
             for _, column in inputs.frame.select_dtypes(exclude=float).items():
+                if kind_of(column) == LISTS:
+                    continue
                 is_lone = _is_lone(column, fold)
                 if is_lone.mean() < _MOST_LONE:
                     is_always_learnt |= is_lone

@@ -125,6 +125,13 @@ def test_case_and_padding_make_no_new_level_unless_they_told_levels_apart(dtype,
     np.testing.assert_allclose(model.predict(later), [6, 1, 6], atol=0.1)
 
 
+@pytest.mark.parametrize("estimator", [Ridge(), OWN_ENCODER], ids=range(2))
+def test_a_column_of_lists_is_passed_over(estimator, rng):
+    X, y = coded(rng, ["a", "b"])
+    X["tags"] = [[row] for row in range(ROWS)]
+    assert TrackingRegressor(estimator).fit(X, y).partial_fit(X, y).score(X, y) > 0.98
+
+
 def test_first_blanks_are_named_or_filled(rng):
     X, y = coded(rng, [0, 1])
     gappy = X.assign(x=np.nan)
