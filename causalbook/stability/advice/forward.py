@@ -11,7 +11,7 @@ from causalbook._support.checks import check_number
 from causalbook.stability.advice.backtest import History, cuts_between, frozen, linear_model
 from causalbook.stability.advice.plans import Plan, plans
 from causalbook.stability.auditing import MIN_EFFECT, assess
-from causalbook.stability.auditing.basis import Model
+from causalbook.stability.auditing.models import Model
 from causalbook.stability.reading.table import Source, Time, load
 from causalbook.stability.report import Report
 
