@@ -103,10 +103,7 @@ def left_out(table: Table, report: Report, only_copies: bool = False) -> dict[Ha
 
 def _last_break(table: Table, report: Report, latest: int) -> int:
     """The row of the last change that the audit dates, up to the row ``latest``; or 0."""
-    findings = [row for _, row in report.table.iterrows()] + [report.level]
-    changes = [row for row in findings if row.verdict in ("unstable", "broken")]
-    dates = [row[key] for row in changes for key in ("changed_at", "ended_at")]
-    rows = [int(np.sum(table.when < date)) for date in dates if pd.notna(date)]
+    rows = [int(np.sum(table.when < date)) for date in report.dates.changed_at.dropna()]
     return max((row for row in rows if row <= latest), default=0)
 
 

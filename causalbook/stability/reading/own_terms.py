@@ -54,7 +54,8 @@ def both_readings(
     frame = as_frame(data, target, reading.get("encoding"), widest)
     table = load(frame, target, time, columns, **reading)
     rows = frame.iloc[table.when.index]
-    X = pd.concat([_own(rows[name], read) for name, read in table.columns.items()], axis=1)
+    own = [_own(rows[name], read) for name, read in table.columns.items()]
+    X = pd.concat(own, axis=1) if own else pd.DataFrame(index=rows.index)
     y = table.y
     if table.has_classes:
         labels = _own(rows[table.target], typed(rows[table.target], mark=decimal_mark(frame)))

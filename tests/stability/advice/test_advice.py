@@ -96,6 +96,11 @@ def test_a_class_that_is_seen_once_in_the_past_stops_nothing():
         advise(table)
 
 
+def test_a_table_of_a_target_alone_is_refused():
+    with pytest.raises(NotEnoughData, match="a column that varies"):
+        advise(drifting("step", 500)[["y"]])
+
+
 def test_a_table_too_short_to_backtest_is_refused():
     with pytest.raises(NotEnoughData, match="too few"):
         advise(drifting("step", 105))
@@ -113,8 +118,10 @@ def test_it_says_what_it_left_out_and_keeps_what_predicts(rng):
         }
     )
     data["y"] = 60 * data.holiday + rng.normal(0, 3, 300)[item] + rng.normal(size=1200)
+    data["y_in_cents"] = 100 * data.y
     advice = advise(data, estimator=Ridge())
     reasons = {"receipt": "an identifier", "sold": "a date", "remarks": "empty, or unreadable"}
+    reasons["y_in_cents"] = "a copy of the target"
     assert advice.left_out == reasons and "'receipt' (an identifier)" in advice.verdict
     model, X = run(advice.code, data=data, estimator=Ridge())
     assert list(X) == ["holiday", "item"] and model.score(X, data.y) > 0.995
