@@ -32,7 +32,8 @@ _WRITES = {
     "linear_tests.csv",
     "real_features": "review_course worst_group real_features.csv",
     "your_stream": "torch_weights gating_map streams.csv at_home.csv",
-    "your_data": "seat_belts audit_weights audit.csv planted.csv forward_test.csv backtest.csv "
+    "your_data": "seat_belts audit_weights deployed_model audit.csv planted.csv forward_test.csv "
+    "backtest.csv "
     "advised_model.py",
     "false_alarms": "documented.csv one_change real_alarms_1 real_alarms_2 detectors_1 detectors_2",
     "drop_or_track": "pay_gap real_tables_by_table endings real_tables.csv",

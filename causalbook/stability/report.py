@@ -132,25 +132,29 @@ class Report:
         names = pd.Index([_as_text(str(name)) for name in self.table.index], name="column")
         return self.table.map(_as_text).set_axis(names).to_csv()
 
-    def plot(self, columns: Sequence[Hashable] | None = None) -> "Figure":
+    def plot(self, columns: Sequence[Hashable] | None = None, loss: bool | None = None) -> "Figure":
         """Each weight over time with a 95% band, or a broken column's own values, and any date.
 
         By default it shows the worst 24 columns, after the loss if that rose, and the level if that
-        is unstable.
+        is unstable. ``loss`` says whether to show the loss, whatever the ``columns``.
         """
         from causalbook.stability.drawing import Panel, figure_of
 
         blocks = self.weights | (self.records or {})
         tested = [name for name in self.table.index if name in blocks]
         names = tested[:_MOST_PANELS] if columns is None else list(columns)
-        if untested := [name for name in names if name not in tested]:
+        untested = [name for name in names if name not in tested]
+        if untested:
             raise ValueError(f"{untested[0]!r} was not tested, so it has no weights to plot.")
         rows = dict(self.table.iterrows())
         shown = [Panel(str(name), blocks[name], rows[name]) for name in names]
         if columns is None and self.level is not None and self.level.verdict == "unstable":
             shown.insert(0, Panel("The level", self.level_weights, self.level))
-        if columns is None and self.loss is not None and pd.notna(self.loss.changed_at):
+        has_risen = self.loss is not None and pd.notna(self.loss.changed_at)
+        if loss is None:
+            loss = columns is None and has_risen
+        if loss and self.loss is not None:
             blocks = self.loss_by_block.to_frame("loss").assign(units=self.loss_by_block.name)
-            finding = pd.concat([self.loss, pd.Series({"verdict": "rose"})])
+            finding = pd.concat([self.loss, pd.Series({"verdict": "rose" if has_risen else ""})])
             shown.insert(0, Panel("The model's loss", blocks, finding))
         return figure_of(shown, self.units)

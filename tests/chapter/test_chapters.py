@@ -70,7 +70,7 @@ PROMISED = {
         {"streams": "stream method shut_rightly shut_wrongly loss", "at_home": ACCURACIES},
     ),
     "your_data": (
-        "seat_belts audit_weights",
+        "seat_belts audit_weights deployed_model",
         {
             "audit": "column verdict effect p_value v_share note bound changed_at",
             "backtest": "strategy loss change low high",
@@ -159,12 +159,14 @@ def test_side_studies_run_when_asked_and_match_their_records_columns(
             monkeypatch.setitem(zeng_table1.RECIPE, setting, steps)
     if name == "false_alarms":
         from causalbook.experiments import audit_power, audit_trials
-        from causalbook.worlds import documented, real_tables
+        from causalbook.worlds import deployments, documented, real_tables
 
         if not shutil.which("Rscript"):
             lacking("Bai and Perron's method needs R")
         monkeypatch.setattr(documented, "EVENTS", dict([*documented.EVENTS.items()][:1]))
         monkeypatch.setattr(real_tables, "QUESTIONS", {"Chicago": real_tables.QUESTIONS["Chicago"]})
+        monkeypatch.setattr(deployments, "TABLES", ["GSSvocab"])
+        monkeypatch.setattr(deployments, "FAULTS", {"mirrored": deployments.FAULTS["mirrored"]})
         monkeypatch.setattr(audit_trials, "TRAPS", ["typos"])
         monkeypatch.setattr(audit_power, "NO_CHANGE", ["stationary"])
         monkeypatch.setattr(audit_power, "CHANGE", ["mdp"])

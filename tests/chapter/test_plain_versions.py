@@ -17,16 +17,15 @@ from causalbook.pwb.evaluators import FixedSampleEvaluator
 from causalbook.pwb.readout import Readout
 from causalbook.readout import objections, restless
 from causalbook.selection import OnlineLearner, working_rule
-from causalbook.stability.auditing.basis import Basis
-from causalbook.stability.auditing.design import build
-from causalbook.stability.auditing.fitting import Regression
-from causalbook.stability.auditing.weight import Weight
+from causalbook.stability.auditing import scan
+from causalbook.stability.auditing.noise import Noise
 from causalbook.stability.regression import LINEAR
 from causalbook.stability.tracking import drift
 from causalbook.stability.tracking.blocks import Block, block_sums
 from causalbook.worlds.mdp import IMAGE_LATENT, ColoredMDP, ImageStream
 from causalbook.worlds.streams import STREAMS
 from tests.readout.test_readout import stream
+from tests.stability.auditing.test_scan import straight_regression
 
 BOOK = Path(__file__).parents[2] / "book"
 
@@ -160,24 +159,20 @@ def test_the_readouts_energies_and_explained_share(rng, monkeypatch):
     assert share < -0.25 and spread.explained(found)[0] == pytest.approx(share)
 
 
-def test_the_audits_statistic(rng):
-    X, rows = rng.uniform(-1, 1, (4000, 2)) @ [[1, 0.5], [0, 1]], np.arange(4001)
-    y = np.linspace(1, 0.5, len(X)) * X[:, 0] + X[:, 1] + 0.5 * rng.normal(size=len(X))
-    design = build(pd.DataFrame(X), rows)
-    regression = Regression(Basis(design, rows[:-1], 2000, False, X[:, :0]), y, LINEAR, rows)
-    regression.fit([])
-    steps = np.triu(np.ones((199, 200)), 1)[10:-10]
-    for column in (0, 1):
-        weight = Weight(
-            regression, regression.sums.freed(regression.segments), slice(column + 1, column + 2)
-        )
-        chi2, sizes, _ = weight.fit(steps)
-        slow = plain("your_data", "scan_for_a_step")(
-            design.matrix, y, column, regression.edges[11:-11], 40
-        )
-        np.testing.assert_allclose(sizes[:, 0], slow[0], atol=1e-3)
-        assert (chi2 <= slow[1] * 1.01 + 0.01).all()  # the sandwich can only lower it
-        assert chi2[80:100] == pytest.approx(slow[1][80:100], rel=0.1, abs=0.01)
+@pytest.mark.parametrize("course", ["steady", "step", "restless"])
+def test_the_audits_scan(course, rng):
+    X, rows = rng.uniform(-1, 1, (4000, 2)) @ [[1, 0.5], [0, 1]], np.arange(4000)
+    moves = {"steady": 0, "step": 0.25 * (rows > 1700), "restless": 0.25 * (rows // 125 % 2)}
+    y = (1 + moves[course]) * X[:, 0] + X[:, 1] + (0.4 + rows / 9000) * rng.normal(size=4000)
+    regression, terms = straight_regression(X, y, LINEAR)
+    evidence = regression.given([regression.segments]).evidence(1)
+    chi2 = plain("your_data", "chi2_of_windows")(terms.astype(float), y, 0, 40)
+    windows = scan.windows(200, 2)
+    slow = [chi2(*20 * window) for window in np.transpose(windows)]
+    np.testing.assert_allclose(scan.Contrasts(evidence).chi2(windows), slow, rtol=2e-3, atol=1e-3)
+    p_value = scan.scan(evidence, Noise(1, 1e9), 0.05).p_value
+    assert p_value == pytest.approx(plain("your_data", "scan")(chi2, 4000), rel=0.05)
+    assert (p_value < 0.05) == (course != "steady")
 
 
 def test_the_tracking_filter(rng, monkeypatch):

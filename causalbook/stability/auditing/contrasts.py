@@ -41,7 +41,7 @@ def _of_classes(table: Table) -> tuple[list[Contrast], str]:
     That is the multinomial logit, in which a third class's base rate makes no difference.
     """
     values, counts = np.unique(table.y, return_counts=True)
-    if len(values) == len(table.classes) == 2:  # noqa: PLR2004
+    if len(values) == len(table.classes) == 2:
         units = f"log-odds of {table.target} = {table.classes[1]}"
         contrast = Contrast(np.arange(len(table.y)), table.y, LOGISTIC, units, classes=(0, 1))
         return [contrast], "two classes"

@@ -13,7 +13,7 @@ _STAND_INS = 5  # values that take a column's place; each costs one more predict
 
 
 class Explained(NamedTuple):
-    """A model's ``score`` for the ``rows`` of a contrast, and its target ``y`` under its ``family``.
+    """A model's ``score`` for some ``rows`` of a contrast, whose target is ``y``.
 
     A column's *contribution* to a row is the model's score, less its mean score when the column
     holds other values. ``contributions`` has an array, as long as ``rows``, for each column.

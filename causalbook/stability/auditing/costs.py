@@ -85,7 +85,7 @@ def refitting_gain(model: Explained, rows: np.ndarray, terms: np.ndarray) -> flo
 
 
 class Costs:
-    """Shares of a model's latest loss. ``models`` has it for each contrast, at the table's ``rows``.
+    """Shares of the latest loss of a model, which is given for each contrast, at its ``rows``.
 
     A column can cost a model in two ways. It may have *lost* its worth, as when it is joined to the
     wrong rows. Or it may be *misweighted*, as when its effect has grown.
@@ -116,7 +116,8 @@ class Costs:
         """How far each column's worth fell, from the earlier rows to the latest.
 
         If one column is spoilt, the model's loss without it stays as it was, so that its fall is
-        just the rise in the loss. No fall can explain more, so all are scaled down if any is larger.
+        just the rise in the loss. No fall can explain more, so if any is larger, all are scaled
+        down.
         """
         falls = {}
         for name in names:

@@ -1,7 +1,7 @@
 """The course of a quantity that changed: sharp steps where the rows show them, on a smooth curve.
 
 The scan says roughly where the changes are. Here each step must earn its place against a smooth
-curve, by the Bayesian information criterion (BIC), and only then gets a date.
+curve, by a form of the Bayesian information criterion (BIC), and only then gets a date.
 """
 
 from collections.abc import Sequence
@@ -18,8 +18,9 @@ from causalbook.stability.auditing.timeline import MOST_CELLS
 
 _DEGREES = 0, 1, 2, 4, 8, 16  # of the smooth curve; the last can follow about four seasons
 _MOST_STEPS = 12  # more would be too many to read, and the course is irregular anyway
-PRICE = np.log(MOST_CELLS)  # in χ², of each fitted number. A step has two: its size and its date
-_CLEAR = 3 * PRICE  # the χ² that a step needs if it is not the only change: chance gives up to 2
+PRICE = np.log(MOST_CELLS)  # in χ², of each fitted size, as in the BIC
+_PRICE_OF_A_DATE = 3  # by which a step must beat a line; chosen by trial
+_CLEAR = 3 * PRICE  # the χ² that a step needs if it is not the only change: chance reaches 2
 # How far a date's χ² may fall short of the best, in a 95% interval: 7.35 (Hansen, 2000).
 PLAUSIBLE = -2 * np.log(1 - np.sqrt(0.95))
 _ONE_WAY = 0.8  # a curve that correlates this well with time is a drift
@@ -157,7 +158,7 @@ def _kind(main: list[Step], fitted: np.ndarray, clock: np.ndarray) -> str:
         return "drift" if is_one_way else "irregular"
     if len({step.size > 0 for step in main}) == 1:
         return "step"
-    return "spell" if len(main) == 2 else "irregular"  # noqa: PLR2004
+    return "spell" if len(main) == 2 else "irregular"
 
 
 def low_and_high(fitted: np.ndarray, information: np.ndarray) -> np.ndarray:
@@ -165,8 +166,13 @@ def low_and_high(fitted: np.ndarray, information: np.ndarray) -> np.ndarray:
     return np.quantile(fitted, _TAILS, weights=information + 1e-300, method="inverted_cdf")
 
 
+def _price(step_count: int, degree: int) -> float:
+    """What a course must gain in χ² to be worth its steps and the degree of its curve."""
+    return PRICE * (degree + step_count) + _PRICE_OF_A_DATE * step_count
+
+
 def fit(evidence: Evidence, noise: Noise, cuts: list[int], clock: np.ndarray) -> Course:
-    """The course with the best BIC, χ² − price × (degree + 2 × steps), starting from ``cuts``."""
+    """The course whose χ² most exceeds its price, starting from ``cuts``."""
     shapes = _Shapes(evidence, noise, clock)
     overall = shapes.noise([], shapes.cells // 2)
 
@@ -183,7 +189,7 @@ def fit(evidence: Evidence, noise: Noise, cuts: list[int], clock: np.ndarray) ->
         if scores and most - PRICE * degree < max(scores.values()):
             break  # not even the finest curve, with the first steps for nothing, would pay
         tried[degree] = _clear_steps(shapes, cuts, degree)
-        scores[degree] = gain(tried[degree], degree) - PRICE * (degree + 2 * len(tried[degree]))
+        scores[degree] = gain(tried[degree], degree) - _price(len(tried[degree]), degree)
         most = gain(tried[0], degrees[-1])
     degree = max(scores, key=lambda degree: scores[degree])
     cuts = tried[degree]

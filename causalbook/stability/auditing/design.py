@@ -117,7 +117,7 @@ def _tested(terms: Terms, places: list[int]) -> list[int]:
     """The terms whose weights are tested. Of two levels, either says all."""
     if isinstance(terms, NumberTerms):
         return places[:1] if terms.varies else []
-    return places if len(places) > 2 else places[1:]  # noqa: PLR2004
+    return places if len(places) > 2 else places[1:]
 
 
 def _has_two_values(column: pd.Series) -> bool:

@@ -42,7 +42,7 @@ class Result(NamedTuple):
 
 
 def _is_more_than_a_line(model: Explained, contribution: np.ndarray, slope: np.ndarray) -> bool:
-    """Would a test of the ``contribution`` see anything that one of the (rows, 0 or 1) slope won't?"""
+    """Does the ``contribution`` depart from a line in the ``slope``'s term, if there is one?"""
     line = np.c_[np.ones(len(slope)), slope]
     beyond = contribution - line @ np.linalg.lstsq(line, contribution)[0]
     mean = model.family.mean(model.score)
@@ -98,7 +98,7 @@ class Examination:
     def results(
         self, faults: dict[Hashable, np.ndarray], group: np.ndarray | None, alpha: float
     ) -> tuple[dict[Hashable, Result], Result]:
-        """The result of each column that can be tested, and the level's. Each is tested at ``alpha``.
+        """The results of the columns, which share ``alpha``; and of the level, at ``alpha``.
 
         ``faults`` marks, for each broken column, the cells in which it is so.
         """

@@ -144,7 +144,7 @@ class Fit:
 
 
 class Regression:
-    """A target, its basis and its moving terms. ``fit`` leaves its ``sums``, ``loss`` and ``noise``.
+    """A target, its basis and its moving terms. ``fit`` leaves ``sums``, ``loss`` and ``noise``.
 
     ``terms`` is (rows, terms), with NaN where a term has no value. The rows' ``residual`` and
     ``curvature`` are divided by the noise's variance, as the sums are.
@@ -204,7 +204,7 @@ class Regression:
         return Change(involved, loadings.reshape(-1, self.timeline.cells, len(involved)))
 
     def regressed(self, term: int, others: list[int], cells: slice | np.ndarray) -> np.ndarray:
-        """The weights of the ``others`` in a regression of one moving ``term`` on them, in ``cells``."""
+        """The weights of the ``others`` in a regression of a moving ``term``, in some ``cells``."""
         gram = self.sums.own[cells].sum(0)
         ridge = FREE_SD**2 * self.curvature.mean() * np.eye(len(others))  # worth four rows
         return np.linalg.solve(gram[np.ix_(others, others)] + ridge, gram[others, term])
@@ -262,8 +262,9 @@ class Regression:
         self.loss = loss / self.noise
         self.residual = residual * np.sqrt(inflation) / self.noise
         self.curvature = curvature / self.noise
-        for total in (own, cross, gram):
-            total /= self.noise
+        own /= self.noise
+        cross /= self.noise
+        gram /= self.noise
         self.sums = Sums(
             own,
             cross[..., :-1],

@@ -12,9 +12,9 @@ from causalbook.stability.auditing import costs, own_model, wording
 from causalbook.stability.auditing.contrasts import Contrast, as_quantity
 from causalbook.stability.auditing.contributions import Explained
 from causalbook.stability.auditing.course import Step
-from causalbook.stability.auditing.series import follow
 from causalbook.stability.auditing.deployed import Deployed, is_fitted
 from causalbook.stability.auditing.design import SAMPLE_ROWS, Design
+from causalbook.stability.auditing.series import follow
 from causalbook.stability.auditing.timeline import Timeline, cut
 from causalbook.stability.regression import LINEAR, LOGISTIC, POISSON
 from causalbook.stability.table import Table

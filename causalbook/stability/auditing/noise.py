@@ -122,7 +122,7 @@ def over_groups(
     """
     left, shape, _ = _without_clearest_step(evidence)
     f = evidence.centred(shape)
-    # The rows' scores are moved, each by its share, until they add up to what is left in their cell.
+    # The rows' scores are moved, each by its share, to add up to what is left in their cell.
     shortfall = (left.score - np.bincount(cell, scores)) / (evidence.information + evidence.floor)
     u = f[cell] * (scores + information * shortfall[cell])
     assumed = max(f**2 @ evidence.information, f**2 @ evidence.squares) + evidence.floor

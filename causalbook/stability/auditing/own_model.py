@@ -1,6 +1,5 @@
 """The audit's own model, which serves when the user brings none that is fitted."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -116,7 +115,7 @@ def explain(
     score = functions @ weights[: len(curves.prior)]
     score += np.mean(with_level - score)
 
-    if not curved or len(design.parts) < 2:  # noqa: PLR2004
+    if not curved or len(design.parts) < 2:
         return Explained(rows, y, family, score, contributions), None
 
     mean = family.mean(with_level)

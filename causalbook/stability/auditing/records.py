@@ -51,37 +51,43 @@ class Record(NamedTuple):
         return slice(*timeline.edges[np.clip([start, max(start, stop)], 0, timeline.cells)])
 
 
-def _stretch(course: Course, highest: bool = True) -> Record:
-    """The stretch between main steps in which a series is highest, or lowest."""
-    edges = [0, *(step.at for step in course.main), len(course.fitted)]
+def _stretch(course: Course, highest: bool = True) -> tuple[Record, bool]:
+    """A stretch between main steps in which a series is high, or low; and whether it stands alone.
+
+    Of several, it is the last if that still holds, and otherwise the longest. It stands alone if it
+    is twice as long as the others together, unlike one winter among many.
+    """
+    edges = np.array([0, *(step.at for step in course.main), len(course.fitted)])
     means = np.add.reduceat(course.fitted, edges[:-1]) / np.diff(edges)
-    place = np.argmax(means if highest else -means)
-    start = edges[place]
-    stop = edges[place + 1]
-    return Record(None, start, stop, [s for s in course.main if s.at in (start, stop)], "")
+    if not highest:
+        means = -means
+    lengths = np.diff(edges) * (means > (means.min() + means.max()) / 2)
+    place = len(lengths) - 1 if lengths[-1] else lengths.argmax()
+    start, stop = edges[place : place + 2]
+    steps = [step for step in course.main if step.at in (start, stop)]
+    stands_alone = lengths[place] > 2 * (lengths.sum() - lengths[place])
+    return Record(None, start, stop, steps, ""), stands_alone
 
 
-def _rise(is_odd: np.ndarray, timeline: Timeline, alpha: float) -> tuple[Course, Record] | None:
-    """Where the share of odd rows is highest, if it got there by a step that is large enough."""
+def _rise(is_odd: np.ndarray, timeline: Timeline, alpha: float) -> tuple[Record | None, bool]:
+    """The :func:`_stretch` in which odd rows are common, if a large step leads to it or from it."""
     course = follow(is_odd, timeline, alpha)
     if course is None or not course.main:
-        return None
-    record = _stretch(course)
+        return None, False
+    record, stands_alone = _stretch(course)
     is_large = max(abs(step.size) for step in record.steps) >= _FAULT_SHARE
-    rows = record.rows(timeline, doubtful=True)
-    is_long = np.nansum(is_odd[rows]) >= COMMON_SHARE * len(is_odd)
-    return (course, record) if is_large and is_long else None
+    is_long = np.nansum(is_odd[record.rows(timeline, doubtful=True)]) >= COMMON_SHARE * len(is_odd)
+    return record if is_large and is_long else None, stands_alone
 
 
 def blanks(is_blank: np.ndarray, timeline: Timeline, alpha: float) -> Record | None:
     """A rise in the share of blanks. If blanks come and go, it is a fault only while it lasts."""
-    found = _rise(is_blank.astype(float), timeline, alpha)
-    if found is None:
+    record, stands_alone = _rise(is_blank.astype(float), timeline, alpha)
+    if record is None:
         return None
-    course, record = found
-    share = course.fitted[record.start : record.stop].mean()
-    words = f"is blank in {min(share, 1):.0%} of the rows"
-    is_fault = course.kind != "irregular" or record.stop == timeline.cells
+    share = is_blank[timeline.edges[record.start] : timeline.edges[record.stop]].mean()
+    is_fault = stands_alone or record.stop == timeline.cells
+    words = f"is blank in {share:.0%} of the rows"
     return record._replace(kind="blank" if is_fault else None, words=words)
 
 
@@ -92,10 +98,9 @@ def stuck(column: pd.Series, timeline: Timeline, alpha: float) -> Record | None:
     moves = np.flatnonzero(repeats == 0)
     if np.diff(np.r_[0, moves, len(column)]).max() < COMMON_SHARE * len(column):
         return None
-    found = _rise(repeats.to_numpy(), timeline, alpha)
-    if found is None or found[0].kind == "irregular":  # as for a flag that rests every winter
+    record, stands_alone = _rise(repeats.to_numpy(), timeline, alpha)
+    if record is None or not stands_alone:
         return None
-    record = found[1]
     held = column.iloc[record.rows(timeline, doubtful=False)].dropna().unique()
     if len(held) != 1:
         return None
@@ -115,7 +120,7 @@ def _levels_that_rest(
             continue
         course = follow(is_level, timeline, alpha / len(terms.levels))
         if course is not None and course.kind in ("step", "spell"):
-            record = _stretch(course, highest=False)
+            record, _ = _stretch(course, highest=False)
             if not np.nansum(is_level[record.rows(timeline, doubtful=False)]):
                 yield label, record
 
@@ -175,7 +180,7 @@ def _either_side(record: Record, timeline: Timeline) -> tuple[slice, slice]:
 def _keeps_its_shape(
     before: np.ndarray, after: np.ndarray, usual: NumberTerms, odd: NumberTerms
 ) -> bool:
-    """New units move and stretch a distribution, and do no more. Is that most of what happened?
+    """New units only move and stretch a distribution. Is that most of what happened?
 
     The distance between two distributions is Wasserstein's: the mean gap between their quantiles.
     """
@@ -187,7 +192,7 @@ def _keeps_its_shape(
 
 
 def units(values: np.ndarray, timeline: Timeline, alpha: float, trial: Trial) -> Record | None:
-    """A jump in a number's values. It is a fault if the ``trial`` shows that the target ignores it."""
+    """A jump in a number's values. It is a fault if the ``trial`` shows it to be false."""
     event = None
     for record in _jumps(values, timeline, alpha):
         before, after = _either_side(record, timeline)
@@ -203,7 +208,8 @@ def units(values: np.ndarray, timeline: Timeline, alpha: float, trial: Trial) ->
         shift = odd.centre - ratio * usual.centre
         if is_affine and trial(before, after, usual, odd):
             sign = "minus" if shift < 0 else "plus"
-            words = f"has values that the target does not follow, as if in other units ({ratio:.3g} times the earlier ones, {sign} {abs(shift):.3g}),"
+            formula = f"{ratio:.3g} times the earlier ones, {sign} {abs(shift):.3g}"
+            words = f"has values that the target does not follow, as if in other units ({formula}),"
             return record._replace(kind="rescaled", words=words)
         if max(abs(odd.centre - usual.centre), abs(odd.scale - usual.scale)) > usual.scale / 2:
             words = f"has a mean of {odd.centre:.3g} and an sd of {odd.scale:.3g}, against "

@@ -3,11 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy.signal import lfilter
-from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
 
 from causalbook import audit
 from causalbook._support.style import render

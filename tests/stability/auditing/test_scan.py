@@ -95,7 +95,7 @@ def p_value(series):
 @pytest.mark.parametrize("memory", [0, 0.9])
 def test_noise_raises_no_more_alarms_than_alpha(memory, rng):
     runs = [p_value(lfilter([1], [1, -memory], rng.normal(size=10_000))) for _ in range(200)]
-    assert 0 < np.mean(np.array(runs) < 0.5) and np.mean(np.array(runs) < 0.05) <= 0.06
+    assert np.mean(np.array(runs) < 0.5) > 0 and np.mean(np.array(runs) < 0.05) <= 0.06
 
 
 @given(SEEDS, st.floats(0.5, 1e4), st.integers(1, 6))
