@@ -109,3 +109,9 @@ def test_one_statement_does_one_thing():
         for line in packed_lines(path.read_text())
     ]
     assert not packed, "\n".join(packed)
+
+
+def test_no_two_classes_share_a_name():
+    trees = [ast.parse(path.read_text()) for path in SOURCES.values()]
+    names = [n.name for tree in trees for n in ast.walk(tree) if isinstance(n, ast.ClassDef)]
+    assert not {name for name in names if names.count(name) > 1}

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from causalbook.stability.terms import as_floats
-from causalbook.stability.tracking.batch import Batch
+from causalbook.stability.tracking.batch import GivenRows
 from causalbook.stability.tracking.wrapped import Wrapped
 
 _MOST_CATEGORIES = 250  # that the trees were given
@@ -140,11 +140,11 @@ class StoredEncoding:
 class StoredWrapped(Wrapped):
     """It added the time column after encoding, and put a floor under every chance."""
 
-    def inputs(self, batch: Batch) -> Any:
+    def inputs(self, batch: GivenRows) -> Any:
         """What the model gets for these rows."""
         for _, encoding in self.steps:
             encoded = encoding.transform(batch.frame)
-            batch = Batch(encoded, encoded)
+            batch = GivenRows(encoded, encoded)
         if self.last_period is not None:
             batch = batch.with_period(self.last_period)
         return batch.X

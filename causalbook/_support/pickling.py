@@ -24,9 +24,11 @@ def packed(value: Any, parts: Parts) -> Any:
 
 
 def unpacked(value: Any, parts: Parts) -> Any:
-    """The reverse of :func:`packed`."""
+    """The reverse of :func:`packed`: every labelled dict becomes the part that its label names."""
     if type(value) in (list, tuple):
         return type(value)(unpacked(each, parts) for each in value)
+    # A part of an earlier format opens as a subclass of dict. Other subclasses, such as torch's
+    # OrderedDict, are not ours, and are left as they are.
     is_part = isinstance(value, dict) and LABEL in value
     if not (is_part or type(value) is dict):
         return value
@@ -34,8 +36,8 @@ def unpacked(value: Any, parts: Parts) -> Any:
     if not is_part:
         return fields
     kind: Any = parts[fields.pop(LABEL)]
-    if issubclass(kind, tuple):
+    if issubclass(kind, tuple):  # a named tuple
         return kind(**fields)
-    part = kind.__new__(kind)
+    part = kind.__new__(kind)  # as pickle does: __init__ would start it afresh
     vars(part).update(fields)
     return part

@@ -162,8 +162,12 @@ class Chapter:
         self._files[file_name] = text.encode()
 
     def _write_csv(self, name: str, table: pd.DataFrame) -> None:
-        """Keep a table with a column for each setting, so that runs can be stacked."""
+        """Keep a table, with a column for each setting that shapes it, so that runs can be stacked.
+
+        On the sample of MNIST, its column ``data`` says so, lest it pass for a run on the full set.
+        """
         if self._on_sample:
+            # A table that compares data sets has that column already.
             table = table.assign(data=table.get("data", "mnist"))
             table = table.replace({"data": {"mnist": "mnist_sample"}})
         settings = {

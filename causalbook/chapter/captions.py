@@ -70,8 +70,8 @@ _CAPTIONS = {
     "seat_belts": "The level of casualties, and each column's weight, with 95% bands.",
     "audit_weights": "Each weight over time, with a 95% band. A black line is the fitted change, "
     "and a dotted one its date.",
-    "deployed_model": "The model's loss over time, and the weight of the column that costs it most, "
-    "with a 95% band.",
+    "deployed_model": "The model's loss over time, and the weight of the column that costs it "
+    "most, with a 95% band.",
     "one_change": "The weights of three columns over time, with 95% bands. That of a is its "
     "average slope, plus what the curve leaves unexplained in each block.",
     "real_alarms": "Each detector's false alarms on copies of twenty real tables, and how often it "

@@ -36,7 +36,7 @@ def total_products(rows: np.ndarray) -> np.ndarray:
 def count_products(packed: np.ndarray, labels: np.ndarray, block: int | None = None) -> np.ndarray:
     """Sums of products for each ``block`` of consecutive examples: (blocks, F + 2, F + 2).
 
-    By default all the examples are one block.
+    A block is a whole number of words, of 64 examples each. By default there is one block.
     """
     rows = with_label(packed, labels)
     block_words = block // bits.WORD if block else rows.shape[1]

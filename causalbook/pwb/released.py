@@ -64,7 +64,10 @@ def _times(starts: np.ndarray, pixels: np.ndarray, values: np.ndarray, w: np.nda
 
 
 def conv_move(network: Network, rng: np.random.Generator) -> Network:
-    """Set a random share of the taps all to 0 or all to 1, but never leave every tap off."""
+    """Set a random share of the *taps*, which are the filters' weights, all to 0 or all to 1.
+
+    It draws again until some tap changes, since a move that changes none would waste a proposal.
+    """
     conv = network.conv.copy()
     share = rng.uniform(0, LARGEST_SHARE)
     value = rng.integers(2)
@@ -72,11 +75,11 @@ def conv_move(network: Network, rng: np.random.Generator) -> Network:
         taps = np.flatnonzero(rng.random(conv.size) < share)
         if taps.size:
             conv.flat[taps] = value
-        else:
+        else:  # a small share may pick none
             conv.flat[rng.integers(conv.size)] = value
         if (conv != network.conv).any():
             break
-    if not conv.any():
+    if not conv.any():  # every feature would be constant
         n_revived = math.ceil(conv.size / _ONE_REVIVED_IN)
         conv.flat[rng.choice(conv.size, n_revived, replace=False)] = 1
     return Network(conv, network.fc)

@@ -28,7 +28,7 @@ class Family(NamedTuple):
         return float(np.sum(self.losses(z, y)))
 
     def spread(self, y: np.ndarray) -> float:
-        """Roughly the target's sd on the scale of the link. That of log-odds is π / √3, or about 2."""
+        """Roughly the target's sd on the scale of the link. In log-odds that is π / √3, or 2."""
         if self is LOGISTIC:
             return 2
         return y.std() if self is LINEAR else min(1, y.std() / y.mean())

@@ -12,6 +12,7 @@ MAX_LEVELS = 30  # of a column or a target; each level is a weight to estimate i
 # Time grows with rows × terms², and memory with rows × terms: 4 GB at this many cells.
 MAX_TERMS = 1000
 MAX_CELLS = 10**9
+BINARY = 2  # values, of a flag or of a target
 
 
 class NotEnoughData(ValueError):

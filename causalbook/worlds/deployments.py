@@ -100,7 +100,7 @@ def _deployed(table: str, model: str) -> tuple[pd.DataFrame, Any]:
     rows = rows.astype({name: float for name in names if rows[name].dtype != "category"})
     training = rows[: int(_TRAINING_SHARE * len(rows))]
     y = training[roles["target"]]
-    is_binary = y.nunique() == 2
+    is_binary = y.nunique() == real_tables.BINARY
     if model == "trees":
         kind = HistGradientBoostingClassifier if is_binary else HistGradientBoostingRegressor
         estimator = kind(early_stopping=True, random_state=0)
@@ -128,7 +128,7 @@ def deployment(table: str, model: str, fault: str, seed: int) -> Deployment | No
     sound_loss = losses(fitted, later, y).mean()
     for column in rng.permutation(later.columns).tolist():
         is_text = later[column].dtype == "category"
-        if later[column].nunique() < 2 or (is_text and spoil in _FOR_NUMBERS_ALONE):
+        if later[column].nunique() <= 1 or (is_text and spoil in _FOR_NUMBERS_ALONE):
             continue
         spoilt = spoil(later[column], rng)
         harm = losses(fitted, later.assign(**{column: spoilt}), y).mean() / sound_loss

@@ -24,7 +24,7 @@ NETWORK_VERSIONS = ("unchanging_network", "planted_network")
 # The size of a planted effect, for each sd of its column. Both are arbitrary.
 REVERSAL_IN_LOG_ODDS = 0.5  # for a two-valued target
 REVERSAL_IN_SDS = 0.4  # for a quantity, in sds of its residuals
-_BINARY = 2  # distinct values
+BINARY = 2  # distinct values
 _MOSTLY = 0.5  # a larger share of rows than this is most of them
 _ALL_ROWS = 10**6  # more than any of these tables has
 _HIDDEN_UNITS = 32  # small, so that it fits a table in a second
@@ -277,7 +277,7 @@ def version(
         return table, None
 
     y = table[question.target]
-    is_binary = y.nunique() == _BINARY
+    is_binary = y.nunique() == BINARY
     relation = _network_scores if kind in NETWORK_VERSIONS else _tree_scores
     scores = relation(name, most_rows)
     residuals = y.to_numpy() - scores
@@ -310,7 +310,7 @@ def _tree_scores(name: str, most_rows: int) -> np.ndarray:
     X = table[question.columns.split()]
     y = table[question.target]
     settings = {"categorical_features": "from_dtype", "early_stopping": False, "random_state": 0}
-    if y.nunique() == _BINARY:
+    if y.nunique() == BINARY:
         return HistGradientBoostingClassifier(**settings).fit(X, y).decision_function(X)
     return HistGradientBoostingRegressor(**settings).fit(X, y).predict(X)
 
@@ -332,7 +332,7 @@ def _network_scores(name: str, most_rows: int) -> np.ndarray:
     X = numbers_and_indicators().fit_transform(table[question.columns.split()])
     y = table[question.target]
     settings = {"hidden_layer_sizes": _HIDDEN_UNITS, "early_stopping": True, "random_state": 0}
-    if y.nunique() == _BINARY:
+    if y.nunique() == BINARY:
         return logit(MLPClassifier(**settings).fit(X, y).predict_proba(X)[:, 1])
     standardised = (y - y.mean()) / y.std()
     return y.mean() + y.std() * MLPRegressor(**settings).fit(X, standardised).predict(X)
@@ -347,7 +347,7 @@ def _plantable(columns: pd.DataFrame) -> pd.DataFrame:
     for name, column in columns.items():
         if column.dtype != "category":
             numbers[name] = column
-        elif column.nunique() == _BINARY:
+        elif column.nunique() == BINARY:
             numbers[name] = column.cat.codes.where(column.notna())
     is_first_half = numbers.index < len(numbers) / 2
     share_filled = numbers.notna().groupby(is_first_half).mean()

@@ -169,7 +169,7 @@ def test_the_audits_scan(course, rng):
     chi2 = plain("your_data", "chi2_of_windows")(terms.astype(float), y, 0, 40)
     windows = scan.windows(200, 2)
     slow = [chi2(*20 * window) for window in np.transpose(windows)]
-    np.testing.assert_allclose(scan.Contrasts(evidence).chi2(windows), slow, rtol=2e-3, atol=1e-3)
+    np.testing.assert_allclose(scan.Wavelets(evidence).chi2(windows), slow, rtol=2e-3, atol=1e-3)
     p_value = scan.scan(evidence, Noise(1, 1e9), 0.05).p_value
     assert p_value == pytest.approx(plain("your_data", "scan")(chi2, 4000), rel=0.05)
     assert (p_value < 0.05) == (course != "steady")

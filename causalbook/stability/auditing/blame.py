@@ -8,7 +8,7 @@ import numpy as np
 from causalbook._support.progress import progress
 from causalbook.stability.auditing import course, noise
 from causalbook.stability.auditing.course import Course
-from causalbook.stability.auditing.evidence import Evidence
+from causalbook.stability.auditing.evidence import CellEvidence
 from causalbook.stability.auditing.fitting import LEVEL, Change, Fit, Regression
 from causalbook.stability.auditing.noise import Noise
 from causalbook.stability.auditing.scan import Scan, scan
@@ -38,15 +38,15 @@ class Places(NamedTuple):
         return len(self.slopes) + 1
 
 
-class Test(NamedTuple):
+class TermTest(NamedTuple):
     """The scan of one term's weight.
 
     ``scanned`` is its ``evidence``, less what the accused columns could be to blame for.
     """
 
     term: int
-    evidence: Evidence
-    scanned: Evidence
+    evidence: CellEvidence
+    scanned: CellEvidence
     noise: Noise
     scan: Scan
 
@@ -55,9 +55,9 @@ class Finding(NamedTuple):
     """A column's ``tests``; those that ``found`` a change; and the one that is ``followed``."""
 
     p_value: float
-    tests: list[Test]
+    tests: list[TermTest]
     found: list[int]
-    followed: Test | None = None
+    followed: TermTest | None = None
     course: Course | None = None
 
     @property
@@ -117,7 +117,9 @@ class Inquiry:
             self._fits[tested, with_contributions] = self._regression.given(changes)
         return self._fits[tested, with_contributions]
 
-    def _test(self, term: int, evidence: Evidence, scanned: Evidence, alpha: float) -> Test:
+    def _test(
+        self, term: int, evidence: CellEvidence, scanned: CellEvidence, alpha: float
+    ) -> TermTest:
         measured = noise.measure(evidence)
         if self._group is not None:
             regression = self._regression
@@ -127,7 +129,7 @@ class Inquiry:
             cell = regression.timeline.cell
             by_group = noise.over_groups(evidence, scores, information, cell, self._group)
             measured = max(measured, by_group, key=lambda each: each.v_iid)
-        return Test(term, evidence, scanned, measured, scan(scanned, measured, alpha))
+        return TermTest(term, evidence, scanned, measured, scan(scanned, measured, alpha))
 
     def _test_column(self, name: Hashable, terms: Iterable[int]) -> Finding:
         """Test some of a column's terms, with Bonferroni's correction for all that it has.
@@ -153,7 +155,7 @@ class Inquiry:
         p_value = min(test.scan.p_value for test in tests) * places.tests
         found = [test for test in tests if test.scan.p_value < alpha]
 
-        def claim(test: Test) -> float:
+        def claim(test: TermTest) -> float:
             """A slope is easier to read, so a contribution must be twice as clear."""
             return test.scan.strength / (2 if test.term == places.contribution else 1)
 

@@ -13,7 +13,7 @@ from causalbook.stability.auditing.fitting import segment_of_cell
 from causalbook.stability.auditing.timeline import Timeline
 from causalbook.stability.reading.extremes import capped
 from causalbook.stability.regression import LINEAR, LOGISTIC, POISSON, Family
-from causalbook.stability.table import Table
+from causalbook.stability.table import BINARY, Table
 
 _TARGET_TAIL = 0.01  # the target is capped only far beyond this quantile, where typos lie
 LEAST_MEAN = 0.01  # of the target's mean: a prediction of 0 or less has no logarithm
@@ -41,7 +41,7 @@ def _of_classes(table: Table) -> tuple[list[Contrast], str]:
     That is the multinomial logit, in which a third class's base rate makes no difference.
     """
     values, counts = np.unique(table.y, return_counts=True)
-    if len(values) == len(table.classes) == 2:
+    if len(values) == len(table.classes) == BINARY:
         units = f"log-odds of {table.target} = {table.classes[1]}"
         contrast = Contrast(np.arange(len(table.y)), table.y, LOGISTIC, units, classes=(0, 1))
         return [contrast], "two classes"

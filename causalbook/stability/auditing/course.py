@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from causalbook.stability.auditing.evidence import Evidence
+from causalbook.stability.auditing.evidence import CellEvidence
 from causalbook.stability.auditing.noise import Noise, steps
-from causalbook.stability.auditing.scan import Contrasts, Windows
+from causalbook.stability.auditing.scan import Wavelets, Windows
 from causalbook.stability.auditing.timeline import MOST_CELLS
 
 _DEGREES = 0, 1, 2, 4, 8, 16  # of the smooth curve; the last can follow about four seasons
@@ -61,13 +61,13 @@ class _Shapes:
     A step at cell c is shape c − 1. The Legendre polynomials of the clock come after the steps.
     """
 
-    def __init__(self, evidence: Evidence, noise: Noise, clock: np.ndarray) -> None:
+    def __init__(self, evidence: CellEvidence, noise: Noise, clock: np.ndarray) -> None:
         self.cells = len(clock)
         self.F = np.vstack([steps(self.cells), legvander(clock, _DEGREES[-1]).T[1:]])
         self.U = self.F @ evidence.score
         self.V = self.F @ evidence.covariance @ self.F.T + evidence.floor * np.eye(len(self.F))
         self._floor = evidence.floor
-        self._contrasts = Contrasts(evidence)
+        self._contrasts = Wavelets(evidence)
         self._v_iid = noise.v_iid
 
     def places(self, cuts: Sequence[int], degree: int) -> list[int]:
@@ -139,15 +139,16 @@ def _dated(shapes: _Shapes, cuts: list[int], degree: int, cut: int, size: float)
 
 def _joined(found: list[Step]) -> list[Step]:
     """A change in the middle of a cell shows as a step at each of its ends. Make those one."""
-    joined: list[Step] = []
-    for before, step in pairwise([None, *found]):
-        is_free = before is not None and joined[-1] is before
-        if not is_free or step.at > before.at + 1 or step.size * before.size < 0:
+    joined = found[:1]
+    for before, step in pairwise(found):
+        is_next_door = step.at == before.at + 1 and step.size * before.size > 0
+        if is_next_door and joined[-1] is before:
+            larger = max(before, step, key=lambda each: abs(each.size))
+            size = before.size + step.size
+            chi2 = before.chi2 + step.chi2
+            joined[-1] = Step(larger.at, before.earliest, step.latest, size, chi2)
+        else:
             joined.append(step)
-            continue
-        larger = max(before, step, key=lambda each: abs(each.size))
-        size = before.size + step.size
-        joined[-1] = Step(larger.at, before.earliest, step.latest, size, before.chi2 + step.chi2)
     return joined
 
 
@@ -158,7 +159,8 @@ def _kind(main: list[Step], fitted: np.ndarray, clock: np.ndarray) -> str:
         return "drift" if is_one_way else "irregular"
     if len({step.size > 0 for step in main}) == 1:
         return "step"
-    return "spell" if len(main) == 2 else "irregular"
+    is_there_and_back = not main[2:]
+    return "spell" if is_there_and_back else "irregular"
 
 
 def low_and_high(fitted: np.ndarray, information: np.ndarray) -> np.ndarray:
@@ -171,7 +173,7 @@ def _price(step_count: int, degree: int) -> float:
     return PRICE * (degree + step_count) + _PRICE_OF_A_DATE * step_count
 
 
-def fit(evidence: Evidence, noise: Noise, cuts: list[int], clock: np.ndarray) -> Course:
+def fit(evidence: CellEvidence, noise: Noise, cuts: list[int], clock: np.ndarray) -> Course:
     """The course whose χ² most exceeds its price, starting from ``cuts``."""
     shapes = _Shapes(evidence, noise, clock)
     overall = shapes.noise([], shapes.cells // 2)

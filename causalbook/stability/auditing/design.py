@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 from causalbook._support.progress import progress
 from causalbook._support.thinning import evenly_spaced
 from causalbook.stability.reading.extremes import listed
-from causalbook.stability.table import MAX_CELLS, MAX_TERMS, Table
+from causalbook.stability.table import BINARY, MAX_CELLS, MAX_TERMS, Table
 from causalbook.stability.terms import LevelTerms, NumberTerms, Terms, learn_terms
 
 SAMPLE_ROWS = 20_000  # for the trials and the audit's own model: enough to rank the columns
@@ -117,7 +117,7 @@ def _tested(terms: Terms, places: list[int]) -> list[int]:
     """The terms whose weights are tested. Of two levels, either says all."""
     if isinstance(terms, NumberTerms):
         return places[:1] if terms.varies else []
-    return places if len(places) > 2 else places[1:]
+    return places if len(places) > BINARY else places[1:]
 
 
 def _has_two_values(column: pd.Series) -> bool:

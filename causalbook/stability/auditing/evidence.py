@@ -12,7 +12,7 @@ import numpy as np
 ROUNDING = 1e-9
 
 
-class Evidence(NamedTuple):
+class CellEvidence(NamedTuple):
     """The scores of K cells. If the quantity never changes, S is about normal with mean 0.
 
     A *score* is the slope of the log-likelihood. Here, S[k] is its slope in a change that is
@@ -58,7 +58,7 @@ class Evidence(NamedTuple):
         return shapes - means[..., None]
 
 
-def of_series(values: np.ndarray, edges: np.ndarray) -> tuple[Evidence, float]:
+def of_series(values: np.ndarray, edges: np.ndarray) -> tuple[CellEvidence, float]:
     """The evidence on the mean of a series with a value for each row, and its unit σ.
 
     σ² is half the mean squared step from one row to the next (von Neumann's estimate), which a
@@ -74,5 +74,5 @@ def of_series(values: np.ndarray, edges: np.ndarray) -> tuple[Evidence, float]:
     score = np.bincount(cell, (values - values.mean()) / unit, cells)
     information = np.bincount(cell, minlength=cells).astype(float)
     squares = np.bincount(cell, half_squares / unit**2, cells)
-    evidence = Evidence(score, np.diag(information), information, squares, len(values))
+    evidence = CellEvidence(score, np.diag(information), information, squares, len(values))
     return evidence.given(np.ones((1, cells))), unit

@@ -21,7 +21,7 @@ _LEAST_CURVE = 0.04  # in sds of the residuals: a contribution nearer a line tha
 _SLOW = 0.1  # a term's sd within segments, over its whole sd. This decides only a note's wording
 
 
-class Result(NamedTuple):
+class WeightResult(NamedTuple):
     """One weight in one regression. ``entries`` are its part of the report's row.
 
     ``reach`` is its bound on the scale of ``min_effect``, and ``risk`` is what a change so large
@@ -97,7 +97,7 @@ class Examination:
 
     def results(
         self, faults: dict[Hashable, np.ndarray], group: np.ndarray | None, alpha: float
-    ) -> tuple[dict[Hashable, Result], Result]:
+    ) -> tuple[dict[Hashable, WeightResult], WeightResult]:
         """The results of the columns, which share ``alpha``; and of the level, at ``alpha``.
 
         ``faults`` marks, for each broken column, the cells in which it is so.
@@ -165,7 +165,7 @@ class Examination:
             return max(sd, np.ptp(self._design.matrix[:, term - 1]) / 2)
         return sd
 
-    def _result(self, name: Hashable | None, finding: Finding) -> Result:
+    def _result(self, name: Hashable | None, finding: Finding) -> WeightResult:
         regression = self._regression
         timeline = self._timeline
         course = finding.course
@@ -194,7 +194,7 @@ class Examination:
         reach = bound * self._judged_sd(name, test.term, course is not None)
         yardstick = min(1, np.sqrt(regression.noise))  # the residuals' sd, or one unit of the link
         subject = scale.subject[0].lower() + scale.subject[1:]
-        return Result(
+        return WeightResult(
             entries,
             dates,
             sizes.trajectory(test, course, pooled, scale, timeline),

@@ -15,7 +15,7 @@ from scipy import linalg
 
 from causalbook._support.progress import progress
 from causalbook.stability.auditing.basis import Basis
-from causalbook.stability.auditing.evidence import Evidence
+from causalbook.stability.auditing.evidence import CellEvidence
 from causalbook.stability.auditing.glm import FREE_SD
 from causalbook.stability.auditing.timeline import Timeline, cut
 from causalbook.stability.regression import LINEAR, LOGISTIC, Family
@@ -124,7 +124,7 @@ class Fit:
         variances = np.sum(inverse_root**2, axis=0)
         return len(variances) - variances[: len(precision)] @ precision
 
-    def evidence(self, term: int) -> Evidence:
+    def evidence(self, term: int) -> CellEvidence:
         """The cells' scores for one moving term's weight, once all this is fitted.
 
         With a cell's Σ h x bᵀ as a row of G, and A the Hessian of the fit,
@@ -139,7 +139,9 @@ class Fit:
         information = self._sums.own[:, term, term]
         score = self._sums.target[:, term] - G @ self.solution
         covariance = np.diag(information) - mimicked.T @ mimicked
-        evidence = Evidence(score, covariance, information, self._sums.squares[:, term], self._rows)
+        evidence = CellEvidence(
+            score, covariance, information, self._sums.squares[:, term], self._rows
+        )
         return evidence.given(np.ones((1, len(score))))
 
 
@@ -257,7 +259,7 @@ class Regression:
         # A fit's own residuals are too small, by the share of the rows that it has used up.
         used = np.count_nonzero(curvature)
         inflation = used / max(used - self._freedom, 1)
-        noise = max(inflation * (residual @ residual) / curvature.sum(), _LEAST_NOISE)
+        noise = max(float(inflation * (residual @ residual) / curvature.sum()), _LEAST_NOISE)
         self.noise = 1.0 if self.family is LOGISTIC else noise
         self.loss = loss / self.noise
         self.residual = residual * np.sqrt(inflation) / self.noise

@@ -154,7 +154,7 @@ class Watched:
         """The mean loss in each block of time, under its name."""
         name, factor = self._loss_units()
         course = self.periods.course
-        cuts = self._timeline.edges[[step.at for step in course.main]] if course else []
+        cuts = [self._timeline.edges[step.at] for step in course.main] if course else []
         edges = np.union1d(cut(self._timeline.edges, _BLOCKS), cuts).astype(int)
         block = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
         means = pd.Series(factor * self._losses, name=name).groupby(block).mean()

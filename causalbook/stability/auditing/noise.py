@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from causalbook.stability.auditing.evidence import Evidence
+from causalbook.stability.auditing.evidence import CellEvidence
 
 _KEPT = 0.8  # the share of the differences that a trimmed mean keeps: enough to drop 20 steps
 # The mean of the smallest such share of squared normals, by which a trimmed mean is divided.
@@ -34,7 +34,7 @@ def steps(cells: int) -> np.ndarray:
     return np.triu(np.ones((cells - 1, cells)), 1)
 
 
-def step_sums(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+def step_sums(evidence: CellEvidence) -> tuple[np.ndarray, np.ndarray]:
     """U = f S and V = f C fᵀ for each of the :func:`steps` f. Its size is U / V; its χ², U² / V."""
     from_the_end = np.s_[-2::-1]
     U = evidence.score[::-1].cumsum()[from_the_end]
@@ -42,7 +42,7 @@ def step_sums(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     return U, V.clip(0) + evidence.floor
 
 
-def _without_clearest_step(evidence: Evidence) -> tuple[Evidence, np.ndarray, float]:
+def _without_clearest_step(evidence: CellEvidence) -> tuple[CellEvidence, np.ndarray, float]:
     """What is left after the clearest step, that step's shape, and its χ²."""
     U, V = step_sums(evidence)
     clearest = np.argmax(U**2 / V)
@@ -66,7 +66,7 @@ def _between_blocks(z: np.ndarray, block: int) -> float:
     return _robust_mean((sums[block:] - sums[:-block]) ** 2 / (2 * block))
 
 
-def measure(evidence: Evidence) -> Noise:
+def measure(evidence: CellEvidence) -> Noise:
     """The long-run variance of the cells' scores, if their noise is autoregressive of order 1.
 
     Let z be each cell's standardised score, and γ(h) half the mean of (z[k + h] − z[k])². Then
@@ -105,7 +105,7 @@ def measure(evidence: Evidence) -> Noise:
 
 
 def over_groups(
-    evidence: Evidence,
+    evidence: CellEvidence,
     scores: np.ndarray,
     information: np.ndarray,
     cell: np.ndarray,

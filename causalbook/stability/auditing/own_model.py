@@ -115,7 +115,7 @@ def explain(
     score = functions @ weights[: len(curves.prior)]
     score += np.mean(with_level - score)
 
-    if not curved or len(design.parts) < 2:
+    if not curved or len(design.parts) <= 1:
         return Explained(rows, y, family, score, contributions), None
 
     mean = family.mean(with_level)
@@ -129,7 +129,7 @@ def explain(
 
 
 def as_score(mean: np.ndarray, family: Family, usual: float) -> np.ndarray:
-    """A predicted ``mean`` on the scale of the link, kept off the ends at which that is infinite."""
+    """A predicted ``mean`` on the scale of the link, kept off where that is infinite."""
     if family is LINEAR:
         return mean
     if family is LOGISTIC:

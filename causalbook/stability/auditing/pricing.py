@@ -10,7 +10,7 @@ from causalbook.stability.auditing.verdicts import Judgement
 
 
 def _lost(found: dict[Hashable, Judgement], watched: Watched) -> dict[Hashable, float]:
-    """The worth that each column lost. The accused come first, and the others share what is left."""
+    """The worth that each column lost. The accused come first, and others get what is left."""
     costs = watched.costing()
     lost = costs.lost([name for name in found if name in watched.explained[0].contributions])
     explained = max((lost[name] for name in lost if found[name].is_accused), default=0)
@@ -30,7 +30,7 @@ def add_costs(
     timeline: Timeline,
     alpha: float,
 ) -> None:
-    """A column's cost is the worth that it lost or, if it is unstable, what refitting it would gain."""
+    """A column's cost is its lost worth or, if it is unstable, what refitting it would gain."""
     costs = watched.costing()
     lost = _lost(found, watched)
     for name, judgement in found.items():

@@ -22,7 +22,7 @@ def _row(judgement: Judgement) -> dict[str, Any]:
 
 
 def _rank(judgement: Judgement) -> tuple:
-    """Worst first: by cost where that matters, and then by verdict and by how clear the change is."""
+    """Worst first: by cost where that matters, then by verdict, then by the change's χ²."""
     cost = judgement.entries.get("cost", 0)
     if cost <= MARGIN or judgement.verdict == "stable":
         cost = 0

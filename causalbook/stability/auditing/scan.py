@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from causalbook.stability.auditing.evidence import Evidence
+from causalbook.stability.auditing.evidence import CellEvidence
 from causalbook.stability.auditing.noise import Noise
 
 _SCALES = 6  # the narrowest windows are a 32nd of the table, which is 6 cells of 200
@@ -61,7 +61,7 @@ def neighbours(cells: int, scale: int) -> Windows:
     return Windows(edges[:-2:2], edges[1:-1:2], edges[2::2])
 
 
-class Contrasts:
+class Wavelets:
     """The χ² of any window, from running totals of the ``evidence``.
 
     The contrast f is −1 / ΣI on the left of the cut and 1 / ΣI on its right, each sum being over
@@ -73,7 +73,7 @@ class Contrasts:
     row is wild, a score counts for less.
     """
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: CellEvidence) -> None:
         self._floor = evidence.floor
         self._S = np.r_[0, evidence.score.cumsum()]
         self._I = np.r_[0, evidence.information.cumsum()]
@@ -122,14 +122,14 @@ def _narrowest_apart(found: list[tuple[int, int, int]]) -> list[int]:
     return [cut for _, cut, _ in kept]
 
 
-def scan(evidence: Evidence, noise: Noise, alpha: float) -> Scan:
+def scan(evidence: CellEvidence, noise: Noise, alpha: float) -> Scan:
     """Test every window at every scale, with Bonferroni's correction.
 
     A scale's share of ``alpha`` is split in half. One half is shared by its windows, each of which
     has an F test of χ² / v_iid. The other is for the F test of v / v_iid.
     """
     cells = len(evidence.score)
-    contrasts = Contrasts(evidence)
+    contrasts = Wavelets(evidence)
     p_value = 1.0
     strength = 0.0
     significant = []  # narrowest first, and at each scale clearest first

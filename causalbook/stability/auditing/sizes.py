@@ -7,12 +7,12 @@ import pandas as pd
 from scipy import stats
 
 from causalbook.stability.auditing import wording
-from causalbook.stability.auditing.blame import Test
+from causalbook.stability.auditing.blame import TermTest
 from causalbook.stability.auditing.costs import SHORTEST_SIDE
 from causalbook.stability.auditing.course import Course, low_and_high
 from causalbook.stability.auditing.glm import FREE_SD
 from causalbook.stability.auditing.noise import step_sums
-from causalbook.stability.auditing.scan import Contrasts, Windows
+from causalbook.stability.auditing.scan import Wavelets, Windows
 from causalbook.stability.auditing.timeline import Timeline, cut
 
 _CONFIDENCE = 0.95  # of a bound
@@ -36,10 +36,10 @@ class Scale(NamedTuple):
     level: str = ""
 
 
-def ruled_out(test: Test, timeline: Timeline, may_be_absent: bool) -> tuple[float, float]:
+def ruled_out(test: TermTest, timeline: Timeline, may_be_absent: bool) -> tuple[float, float]:
     """Half the size of a step that could have gone unseen: its estimate, and its upper bound.
 
-    It is the largest, over the steps with at least ``SHORTEST_SIDE`` of the rows on either side, of
+    Over the steps with at least ``SHORTEST_SIDE`` of the rows on each side, it is the largest
 
         (|U| / V + t √(v_iid × excess / V)) / 2,
 
@@ -58,20 +58,20 @@ def ruled_out(test: Test, timeline: Timeline, may_be_absent: bool) -> tuple[floa
     is_covered = shorter_side >= min(SHORTEST_SIDE, shorter_side.max())
     cuts = np.arange(1, cells)
     whole = Windows(np.zeros_like(cuts), cuts, np.full_like(cuts, cells))
-    errors = np.sqrt(test.noise.v_iid * Contrasts(test.evidence).excess(whole) / V)
+    errors = np.sqrt(test.noise.v_iid * Wavelets(test.evidence).excess(whole) / V)
     bounds = np.abs(U / V) + stats.t.ppf(_CONFIDENCE, test.noise.freedom) * errors
     worst = np.argmax(bounds * is_covered)
     return abs(U[worst] / V[worst]) / 2, bounds[worst] / 2
 
 
-def found(test: Test, course: Course) -> tuple[float, float]:
+def found(test: TermTest, course: Course) -> tuple[float, float]:
     """Half the swing of a weight that changed: its estimate, and its upper bound."""
     margin = stats.t.ppf(_CONFIDENCE, test.noise.freedom) * course.error
     return course.swing / 2, (course.swing + margin) / 2
 
 
 def trajectory(
-    test: Test, course: Course | None, pooled: float, scale: Scale, timeline: Timeline
+    test: TermTest, course: Course | None, pooled: float, scale: Scale, timeline: Timeline
 ) -> pd.DataFrame:
     """The ``weight`` in each block of time, its standard ``error``, and the ``fitted`` one.
 
@@ -98,7 +98,7 @@ def trajectory(
 
 
 def described(
-    test: Test, course: Course, pooled: float, scale: Scale, timeline: Timeline
+    test: TermTest, course: Course, pooled: float, scale: Scale, timeline: Timeline
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """The report's entries for a weight that changed, and a row of ``dates`` for each change."""
     fitted = pooled + course.fitted

@@ -9,7 +9,7 @@ import pandas as pd
 from causalbook.stability.auditing import wording
 from causalbook.stability.auditing.costs import MARGIN
 from causalbook.stability.auditing.course import Step
-from causalbook.stability.auditing.examination import Result
+from causalbook.stability.auditing.examination import WeightResult
 from causalbook.stability.auditing.records import Record
 from causalbook.stability.auditing.timeline import Timeline
 
@@ -40,7 +40,7 @@ def untestable(reason: str) -> Judgement:
     return Judgement({"verdict": "untestable"}, [reason])
 
 
-def of_weight(results: list[Result], min_effect: float) -> Judgement:
+def of_weight(results: list[WeightResult], min_effect: float) -> Judgement:
     """A weight's verdict, from the regression in which it did worst."""
     unstable = [result for result in results if result.gain and result.reach >= min_effect]
     if unstable:
@@ -74,7 +74,7 @@ def of_weight(results: list[Result], min_effect: float) -> Judgement:
 
 
 def add_record(judgement: Judgement, record: Record, subject: str, timeline: Timeline) -> None:
-    """A fault makes a column broken. But blanks that are over count for less than a changed weight."""
+    """A fault makes a column broken. But a changed weight outranks blanks that are over."""
     sentence, entries = wording.of_record(record, subject, timeline)
     is_over = record.stop < timeline.cells
     if not entries or (is_over and judgement.verdict == "unstable" and record.kind == "blank"):

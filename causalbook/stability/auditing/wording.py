@@ -54,7 +54,7 @@ def leading(course: Course) -> Step:
 
 
 def timing(course: Course, timeline: Timeline) -> dict[str, Any]:
-    """The report's ``change`` and its dates. A course with no main step has only the table's span."""
+    """The report's ``change`` and its dates. With no main step, it has only the table's span."""
     entries = {"change": course.kind}
     if not course.main:
         return entries | {"earliest": timeline.time(0), "latest": timeline.time(timeline.edges[-1])}

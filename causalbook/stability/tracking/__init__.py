@@ -22,7 +22,7 @@ from causalbook._support.validation import whole_or_nothing
 from causalbook.stability.reading.table import refuse_disorder
 from causalbook.stability.table import MAX_LEVELS
 from causalbook.stability.tracking import courses, links
-from causalbook.stability.tracking.batch import Batch
+from causalbook.stability.tracking.batch import GivenRows
 from causalbook.stability.tracking.blocks import ScoredRows
 from causalbook.stability.tracking.clock import Clock
 from causalbook.stability.tracking.constraints import constrained_places
@@ -97,8 +97,8 @@ class _Tracking(BaseEstimator):
         return estimator
 
     def _in_order(
-        self, batch: Batch, y: Any, time: Times, options: dict[str, Any]
-    ) -> tuple[Batch, pd.Series | None]:
+        self, batch: GivenRows, y: Any, time: Times, options: dict[str, Any]
+    ) -> tuple[GivenRows, pd.Series | None]:
         """The rows with their labels and options, and their times, sorted by those."""
         y = validation.column_or_1d(y, dtype=None if is_classifier(self) else float, warn=True)
         validation.assert_all_finite(y, input_name="y")
@@ -113,7 +113,7 @@ class _Tracking(BaseEstimator):
             return batch, when
         return batch.rows(when.index.to_numpy()), when
 
-    def _rows(self, batch: Batch, when: pd.Series | None, weight: np.ndarray) -> ScoredRows:
+    def _rows(self, batch: GivenRows, when: pd.Series | None, weight: np.ndarray) -> ScoredRows:
         """The batch as the trackers take it, but for its offsets. The clock moves past it."""
         return ScoredRows(
             terms=self._terms.of(batch.frame),
@@ -135,8 +135,8 @@ class _Tracking(BaseEstimator):
         return [place for place, name in enumerate(names) if name in wanted]
 
     def _wrapped(
-        self, estimator: Any, batch: Batch, period: np.ndarray | None = None
-    ) -> tuple[Wrapped, Batch]:
+        self, estimator: Any, batch: GivenRows, period: np.ndarray | None = None
+    ) -> tuple[Wrapped, GivenRows]:
         """The estimator fitted to the batch, and the batch in the form that it took."""
         wrapped = Wrapped(getattr(self, "classes_", None))
         is_ours = self.estimator is None  # then nothing that it keeps is the user's own choice
@@ -147,7 +147,7 @@ class _Tracking(BaseEstimator):
         """Fit the wrapped model, and run the filters through its residuals."""
         estimator = self._checked_estimator()
         self._clock = Clock()
-        batch, when = self._in_order(Batch.of(self, X), y, time, options)
+        batch, when = self._in_order(GivenRows.of(self, X), y, time, options)
         self._types = batch.types()
         places = self._places(list(batch.frame.columns))
         estimator = self._estimator_for(estimator, batch.y, classes)
@@ -182,7 +182,7 @@ class _Tracking(BaseEstimator):
         return estimator
 
     def _first_correction(
-        self, correction_on: CorrectionOn, inputs: Batch, own: np.ndarray, held_out: np.ndarray
+        self, correction_on: CorrectionOn, inputs: GivenRows, own: np.ndarray, held_out: np.ndarray
     ) -> Correction:
         """The correction on the right link, given the model's outputs for the first rows."""
         raise NotImplementedError
@@ -191,7 +191,7 @@ class _Tracking(BaseEstimator):
         """Is a constant standing in for the estimator, until the rows hold a second class?"""
         return False
 
-    def _timed_model(self, estimator: Any, batch: Batch, rows: ScoredRows) -> Wrapped | None:
+    def _timed_model(self, estimator: Any, batch: GivenRows, rows: ScoredRows) -> Wrapped | None:
         """A second fit that has the time as a column, if one is wanted and drift was found."""
         is_auto = self.time_column == "auto"
         # The benchmark has measured a gain for the default kind of trees, and for no other model.
@@ -209,13 +209,13 @@ class _Tracking(BaseEstimator):
                 return None
             raise
 
-    def _outputs(self, batch: Batch) -> tuple[Any, np.ndarray]:
+    def _outputs(self, batch: GivenRows) -> tuple[Any, np.ndarray]:
         """The wrapped model's inputs and outputs for later rows."""
         with blanks_named(batch, self._types):
             inputs = self._model.inputs(batch)
             return inputs, self._model.outputs(inputs)
 
-    def _timed_shifts(self, batch: Batch, terms: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    def _timed_shifts(self, batch: GivenRows, terms: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Half the way from the scores as they were corrected at ``fit`` to the timed model's."""
         if self._timed is None:
             return np.zeros(scores.shape)
@@ -224,7 +224,7 @@ class _Tracking(BaseEstimator):
         tracked = scores + self._correction.shifts(terms, scores, as_at_fit=True)
         return (timed - tracked) / 2
 
-    def _shifts(self, batch: Batch, outputs: np.ndarray) -> np.ndarray:
+    def _shifts(self, batch: GivenRows, outputs: np.ndarray) -> np.ndarray:
         """All that is added to the scores of the wrapped model's ``outputs``."""
         scores = links.as_scores(self._correction.link, outputs)
         terms = self._terms.of(batch.frame)
@@ -240,7 +240,7 @@ class _Tracking(BaseEstimator):
                 return self
             # Parts are replaced and not changed, so that a failure leaves the old ones whole.
             self._clock = copy(self._clock)
-            batch, when = self._in_order(Batch.of(self, X, self._types), y, time, options)
+            batch, when = self._in_order(GivenRows.of(self, X, self._types), y, time, options)
             self._types = [
                 ColumnType.of(batch.frame.iloc[:, place]) if known.kind == EMPTY else known
                 for place, known in enumerate(self._types)
@@ -253,9 +253,9 @@ class _Tracking(BaseEstimator):
             self._correction.learn(rows._replace(offset=offset), scores)
         return self
 
-    def _later_batch(self, X: Any) -> Batch:
+    def _later_batch(self, X: Any) -> GivenRows:
         validation.check_is_fitted(self)
-        return Batch.of(self, X, self._types)
+        return GivenRows.of(self, X, self._types)
 
     @property
     def pipeline_(self) -> Pipeline:
@@ -371,7 +371,7 @@ class TrackingRegressor(RegressorMixin, _Tracking):
     link: str = "auto"
 
     def _first_correction(
-        self, correction_on: CorrectionOn, inputs: Batch, own: np.ndarray, held_out: np.ndarray
+        self, correction_on: CorrectionOn, inputs: GivenRows, own: np.ndarray, held_out: np.ndarray
     ) -> Correction:
         check_choice("link", self.link, ("auto", "identity", "log"))
         if self.link == "log" and own.min() < 0:
@@ -465,7 +465,7 @@ class TrackingClassifier(ClassifierMixin, _Tracking):
         return self._has_one_class
 
     def _first_correction(
-        self, correction_on: CorrectionOn, inputs: Batch, own: np.ndarray, held_out: np.ndarray
+        self, correction_on: CorrectionOn, inputs: GivenRows, own: np.ndarray, held_out: np.ndarray
     ) -> Correction:
         self._threshold = 0.0
         scores = links.as_scores("logit", own)

@@ -27,7 +27,7 @@ def check_size(rows: int, width: int) -> None:
         )
 
 
-class Batch(NamedTuple):
+class GivenRows(NamedTuple):
     """``options`` are for the estimator's ``fit``. Those with a value for each row follow it."""
 
     X: Any

@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 
-from causalbook.stability.tracking.batch import Batch
+from causalbook.stability.tracking.batch import GivenRows
 
 # scikit-learn's and XGBoost's names for a sign for each input, and LightGBM's aliases.
 _SIGN_SETTINGS = "monotonic_cst", "monotone_constraints", "monotone_constraint", "mc"
@@ -81,7 +81,7 @@ def _pairs_of_rows(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def constrained_places(pipeline: Pipeline, batch: Batch) -> set[int]:
+def constrained_places(pipeline: Pipeline, batch: GivenRows) -> set[int]:
     """The places of the columns that move a constrained input of the fitted ``pipeline``."""
     held: set[int] = set()
     for signs, steps in _constraints(pipeline, []):

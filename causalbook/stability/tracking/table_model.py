@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from causalbook._stored import tracking as stored
 from causalbook._support.validation import whole_or_nothing
-from causalbook.stability.tracking.batch import Batch
+from causalbook.stability.tracking.batch import GivenRows
 from causalbook.stability.tracking.clock import Clock
 from causalbook.stability.tracking.storing import for_pickle, from_pickle
 from causalbook.stability.tracking.wrapped import Wrapped, blanks_named, known_classes
@@ -53,7 +53,7 @@ class TableModel(BaseEstimator):
         with whole_or_nothing(self):
             has_several_targets = np.asarray(y).ndim > 1 and np.shape(y)[1] > 1
             y = np.asarray(y) if has_several_targets else column_or_1d(y, warn=True)
-            batch = Batch.of(self, X)._replace(y=y, options=options)
+            batch = GivenRows.of(self, X)._replace(y=y, options=options)
             check_consistent_length(batch.frame, batch.y)
             self._types = batch.types()
             self._model = Wrapped(known_classes(self.estimator, batch.y))
@@ -70,9 +70,9 @@ class TableModel(BaseEstimator):
         check_is_fitted(self)
         return self._model.pipeline()
 
-    def _batch(self, X: ArrayLike) -> Batch:
+    def _batch(self, X: ArrayLike) -> GivenRows:
         check_is_fitted(self)
-        return Batch.of(self, X, self._types)
+        return GivenRows.of(self, X, self._types)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The estimator's own predictions."""

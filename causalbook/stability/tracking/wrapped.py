@@ -20,7 +20,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from causalbook._support.thinning import evenly_spaced
 from causalbook.stability.cross_fitting import FOLDS, out_of_fold
 from causalbook.stability.terms import as_floats
-from causalbook.stability.tracking.batch import Batch
+from causalbook.stability.tracking.batch import GivenRows
 from causalbook.stability.tracking.encoders import encoders
 from causalbook.stability.tracking.masking import RareValueMasker
 from causalbook.stability.tracking.schema import LISTS, ColumnType, holds_levels, kind_of
@@ -51,7 +51,7 @@ def known_classes(estimator: Any, y: np.ndarray) -> np.ndarray | None:
 
 
 @contextmanager
-def blanks_named(batch: Batch, types: list[ColumnType]) -> Iterator[None]:
+def blanks_named(batch: GivenRows, types: list[ColumnType]) -> Iterator[None]:
     """If the model refuses these rows, name any column that has its first blanks in them."""
     try:
         yield
@@ -65,7 +65,7 @@ def blanks_named(batch: Batch, types: list[ColumnType]) -> Iterator[None]:
         raise
 
 
-def _fitted(estimator: Any, batch: Batch) -> Any:
+def _fitted(estimator: Any, batch: GivenRows) -> Any:
     """A copy of the estimator, fitted to the batch. A frozen one is its own copy, and stays so."""
     model = clone(estimator)
     options = dict(batch.options or {})
@@ -83,7 +83,7 @@ def _holds_codes(column: pd.Series) -> bool:
     return pd.to_numeric(column.dropna().astype(object), errors="coerce").notna().all()
 
 
-def _takes_levels_for_numbers(estimator: Any, batch: Batch) -> bool:
+def _takes_levels_for_numbers(estimator: Any, batch: GivenRows) -> bool:
     """Would it read the zip code "01002" as 1002? If so, it fails on a word, and quotes it."""
     sample = batch.rows(evenly_spaced(len(batch.y), _PROBE_ROWS))
     codes = [name for name, column in sample.frame.items() if _holds_codes(column)]
@@ -105,17 +105,17 @@ class _Attempt(NamedTuple):
     """One way to fit: ``steps`` before an ``estimator``, and ``rows`` that any mask has had."""
 
     estimator: Any
-    rows: Batch
+    rows: GivenRows
     steps: dict[str, Any]
 
-    def inputs(self) -> Batch:
+    def inputs(self) -> GivenRows:
         """Fit the encoder, if there is one, and give the rows as the estimator gets them."""
         if "encode" not in self.steps:
             return self.rows
         return self.rows._replace(X=self.steps["encode"].fit_transform(self.rows.X, self.rows.y))
 
 
-def _encoded_attempts(estimator: Any, batch: Batch, round_numbers: bool) -> Iterator[_Attempt]:
+def _encoded_attempts(estimator: Any, batch: GivenRows, round_numbers: bool) -> Iterator[_Attempt]:
     masker = RareValueMasker(round_numbers).fit(batch.frame)
     masked = batch._replace(X=masker.transform(batch.frame))
     if masked.X.empty:  # with no column to learn from, all that is left is a constant
@@ -133,7 +133,7 @@ def _is_plain(frame: pd.DataFrame) -> bool:
 
 
 def _attempts(
-    estimator: Any, batch: Batch, encode: bool, round_numbers: bool
+    estimator: Any, batch: GivenRows, encode: bool, round_numbers: bool
 ) -> Iterator[_Attempt]:
     """The ways to try, in order. An encoder is made only once the ways before it have failed."""
     untouched = _Attempt(estimator, batch, {})
@@ -193,12 +193,12 @@ class Wrapped:
     def fit(
         self,
         estimator: Any,
-        batch: Batch,
+        batch: GivenRows,
         period: np.ndarray | None = None,
         *,
         encode: bool = False,
         round_numbers: bool = False,
-    ) -> Batch:
+    ) -> GivenRows:
         """Fit to the first form of the rows that the estimator takes, and return that form.
 
         Given each row's ``period`` as one more column, it will predict for the latest.
@@ -230,7 +230,7 @@ class Wrapped:
         """The steps and the model, as one fitted pipeline."""
         return Pipeline([*self.steps, ("estimator", self.model)])
 
-    def inputs(self, batch: Batch) -> Any:
+    def inputs(self, batch: GivenRows) -> Any:
         """What the model gets for these rows."""
         if self.last_period is not None:
             batch = batch.with_period(self.last_period)
@@ -255,7 +255,7 @@ class Wrapped:
         return chances
 
     def held_out_outputs(
-        self, inputs: Batch, own: np.ndarray, originals: np.ndarray, seed: int | None
+        self, inputs: GivenRows, own: np.ndarray, originals: np.ndarray, seed: int | None
     ) -> np.ndarray:
         """Outputs for the training rows, each from a fit that saw neither it nor a copy of it.
 

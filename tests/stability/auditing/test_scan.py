@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from causalbook.stability.auditing import glm, noise, scan
 from causalbook.stability.auditing.basis import Basis, Curves
 from causalbook.stability.auditing.design import build
-from causalbook.stability.auditing.evidence import Evidence, of_series
+from causalbook.stability.auditing.evidence import CellEvidence, of_series
 from causalbook.stability.auditing.fitting import Regression
 from causalbook.stability.auditing.timeline import Timeline
 from causalbook.stability.regression import LOGISTIC
@@ -35,7 +35,7 @@ def random_evidence(seed, cells):
     information = rng.uniform(1, 9, cells)
     score = rng.normal(size=cells) * np.sqrt(information)
     squares = information * rng.uniform(0.5, 2, cells)
-    evidence = Evidence(score, np.diag(information), information, squares, 1000)
+    evidence = CellEvidence(score, np.diag(information), information, squares, 1000)
     return evidence.given(np.vstack([np.ones(cells), rng.normal(size=cells)]))
 
 
@@ -49,7 +49,7 @@ def test_running_totals_give_each_windows_chi2(seed, cells, scale):
         f[start:cut] = -1 / information[start:cut].sum()
         f[cut:stop] = 1 / information[cut:stop].sum()
         slow.append((f @ S) ** 2 / (f @ C @ f) / max(1, f**2 @ squares / (f**2 @ information)))
-    np.testing.assert_allclose(scan.Contrasts(evidence).chi2(windows), slow, rtol=1e-2, atol=1e-4)
+    np.testing.assert_allclose(scan.Wavelets(evidence).chi2(windows), slow, rtol=1e-2, atol=1e-4)
 
 
 @given(SEEDS, st.integers(4, 60))
