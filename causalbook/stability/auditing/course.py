@@ -98,7 +98,7 @@ class _Shapes:
 def _settled(shapes: _Shapes, cuts: list[int], degree: int) -> dict[int, float]:
     """Move each step in turn to its likeliest cell, given the others. Returns each one's χ²."""
     cuts = list(cuts)
-    strengths = {}
+    strengths: dict[int, float] = {}
     while cuts:
         cuts.pop()
         others = [*cuts, *strengths]
