@@ -43,8 +43,8 @@ def ruled_out(test: TermTest, timeline: Timeline, may_be_absent: bool) -> tuple[
 
         (|U| / V + t √(v_iid × excess / V)) / 2,
 
-    where t is Student's quantile for a one-sided interval. One level of many ``may_be_absent`` for a
-    time, and has no weight then. So it needs that share of its own information on either side, too.
+    where t is Student's quantile for a one-sided interval. One level of many ``may_be_absent``
+    for a time, and has no weight then. So it needs that share of its information on each side, too.
     """
     U, V = step_sums(test.evidence)
     V = V + (2 * FREE_SD) ** -2  # no weight is thought to go beyond ± FREE_SD
