@@ -96,5 +96,9 @@ def figure_of(shown: list[Panel], units: str) -> Figure:
         print("Key to the plot:", *key, sep="\n")
     label = f"Weight ({units})" if units and _is_legible(units) else "Weight"
     rows = axes[0].get_gridspec().nrows
-    figure.supylabel(textwrap.fill(label, 30 * rows), parse_math=False, fontsize="medium")
+    label = textwrap.fill(label, 30 * rows)
+    if rows == 1 and len(shown) > 1 and "loss" in shown[0].blocks:  # which has a label of its own
+        axes[1].set_ylabel(axes[1].get_ylabel() or label, parse_math=False)
+    else:
+        figure.supylabel(label, parse_math=False, fontsize="medium")
     return figure

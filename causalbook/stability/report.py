@@ -92,8 +92,9 @@ class Report:
     def _summary(self) -> str:
         counts = self.table.verdict.value_counts().reindex(VERDICTS).dropna()
         meaning = "the sd over time" if self.level is None else "half the swing"
+        tally = ", ".join(f"{n:.0f} {verdict}" for verdict, n in counts.items())
         return (
-            f"{', '.join(f'{n:.0f} {verdict}' for verdict, n in counts.items())}, at alpha = "
+            f"{tally or 'The level alone'}, at alpha = "
             f"{self.alpha}. {self.n_rows:,} rows used; {self.n_dropped:,} dropped for a blank "
             f"target or time. {self.reading and f'{self.reading} '}The effect is {meaning} of a "
             f"column's weight, in {self.units} per local sd of the column. "

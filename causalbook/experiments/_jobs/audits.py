@@ -15,6 +15,7 @@ from causalbook.stability.reading.table import load
 from causalbook.stability.report import VERDICTS
 from causalbook.stability.selector import StableFeatureSelector
 from causalbook.stability.table import Table
+from causalbook.stability.terms import LevelTerms
 from causalbook.worlds import documented, real_tables
 from causalbook.worlds.awkward_tables import trap
 from causalbook.worlds.tables import simulate
@@ -131,7 +132,9 @@ def breakpoints(table: str) -> pd.DataFrame:
     typed = _documented_table(table)
     typed = typed.rows(evenly_spaced(len(typed.y), _MOST_ROWS_IN_R))
     design = build(typed.columns.drop(columns=list(left_out(typed))))
-    terms = pd.DataFrame(design.matrix).add_prefix("x").assign(y=typed.y)
+    # A column's first level is left out, as the others and the intercept imply it.
+    implied = [p.places[0] for p in design.parts.values() if isinstance(p.terms, LevelTerms)]
+    terms = pd.DataFrame(design.matrix).drop(columns=implied).add_prefix("x").assign(y=typed.y)
     printed = subprocess.check_output(
         ["Rscript", "-e", _BREAKPOINTS], input=terms.to_csv(index=False), text=True
     )

@@ -10,11 +10,10 @@ from causalbook.stability.auditing.contributions import Explained
 from causalbook.stability.auditing.course import Course, Step
 from causalbook.stability.auditing.design import Design
 from causalbook.stability.auditing.series import follow
-from causalbook.stability.auditing.timeline import Timeline
+from causalbook.stability.auditing.timeline import SHORTEST_SIDE, Timeline
 from causalbook.stability.regression import LOGISTIC
 
 MARGIN = 0.02  # a share of the loss that matters. 8,000 real rows can usually rule out that much
-SHORTEST_SIDE = 0.15  # of the rows: the latest stretch if the loss names none, as in Andrews (1993)
 _ROUNDING = 1e-9  # stands for a loss of 0, which has no logarithm
 
 

@@ -14,7 +14,7 @@ from numpy.polynomial.legendre import legvander
 from causalbook.stability.auditing.evidence import CellEvidence
 from causalbook.stability.auditing.noise import Noise, steps
 from causalbook.stability.auditing.scan import Wavelets, Windows
-from causalbook.stability.auditing.timeline import MOST_CELLS
+from causalbook.stability.auditing.timeline import MOST_CELLS, SHORTEST_SIDE
 
 _DEGREES = 0, 1, 2, 4, 8, 16  # of the smooth curve; the last can follow about four seasons
 _MOST_STEPS = 12  # more would be too many to read, and the course is irregular anyway
@@ -206,6 +206,10 @@ def fit(evidence: CellEvidence, noise: Noise, cuts: list[int], clock: np.ndarray
     smooth_swing = np.ptp(low_and_high(smooth, evidence.information))
     largest = max([smooth_swing, *(abs(step.size) for step in found)])
     main = [step for step in found if abs(step.size) >= largest / 2]
+
+    # A small step that could be almost anywhere only makes up for what the curve misses.
+    widest = SHORTEST_SIDE * shapes.cells
+    found = [step for step in found if step in main or step.latest - step.earliest <= widest]
 
     kind = _kind(main, fitted, clock)
     swing = np.ptp(low_and_high(fitted, evidence.information) if kind == "irregular" else fitted)

@@ -71,8 +71,11 @@ class Deployed:
         self._sample = np.arange(0)
 
     def _outputs(self, X: pd.DataFrame) -> np.ndarray:
-        is_array = self._names is None and hasattr(self._model, "n_features_in_")
-        inputs = X.to_numpy() if is_array else X
+        inputs: Any = X
+        if self._names is not None:  # which may be spelt in another case than the table's
+            inputs = X.set_axis(list(self._names), axis=1)
+        elif hasattr(self._model, "n_features_in_"):  # it was fitted to an array
+            inputs = X.to_numpy()
         if not self._table.has_classes:
             return np.asarray(self._model.predict(inputs), float).reshape(len(X), 1)
         if hasattr(self._model, "predict_proba"):

@@ -8,11 +8,11 @@ import pandas as pd
 from causalbook._support.thinning import evenly_spaced
 from causalbook.stability.auditing import glm
 from causalbook.stability.auditing.contrasts import Contrast
-from causalbook.stability.auditing.costs import MARGIN
 from causalbook.stability.auditing.design import SAMPLE_ROWS, Design
 from causalbook.stability.terms import NumberTerms
 
 _CLEAR = 3  # standard errors, by which the one version must beat the other
+_HARM = 0.1  # of the loss. A change of season can seem to do a third as much, by trial
 
 
 def _some(contrast: Contrast, span: slice) -> np.ndarray:
@@ -61,4 +61,4 @@ def is_fault(
         gains.append(raw - mended)
         loss += mended.sum()
     gain = np.concatenate(gains)
-    return gain.sum() > max(MARGIN * loss, _CLEAR * gain.std() * np.sqrt(len(gain)))
+    return gain.sum() > max(_HARM * loss, _CLEAR * gain.std() * np.sqrt(len(gain)))

@@ -166,17 +166,19 @@ class Watched:
         periods = self.periods
         losses = pd.Series(factor * self._losses)
         whose = "Your model's" if self._deployed else "The audit's own model's"
-        if periods.course is None:
-            return {"note": f"{whose} {name} is {losses.mean():.3g}, and shows no change."}
-        entries: dict[str, Any] = {}
-        said = "moved, but never rose sharply"
-        if periods.rise:
+        before = losses[: periods.earlier].mean()
+        latest = losses[periods.latest :].mean()
+        entries: dict[str, Any] = {"before": before, "after": latest}
+        if periods.course and periods.rise:
             cells = [0, *(step.at for step in periods.course.main), self._timeline.cells]
             place = cells.index(periods.rise.at)
             first, at, last = self._timeline.edges[cells[place - 1 : place + 2]]
             entries = {"before": losses[first:at].mean(), "after": losses[at:last].mean()}
-            said = f"rose from {entries['before']:.3g} to {entries['after']:.3g} "
-            said += wording.around(periods.rise, self._timeline)
             entries |= wording.dated(periods.rise, self._timeline)
-        said += f". In the latest rows it is {losses[periods.latest :].mean():.3g}"
+            said = f"rose from {entries['before']:.3g} to {entries['after']:.3g} "
+            said += f"{wording.around(periods.rise, self._timeline)}. "
+        else:
+            said = "moved, but not in one sharp rise. " if periods.course else "shows no change. "
+        said += f"It was {before:.3g} before {self._timeline.in_words(periods.earlier)}, and is "
+        said += f"{latest:.3g} from {self._timeline.in_words(periods.latest)} on"
         return entries | {"note": f"{whose} {name} {said}."}

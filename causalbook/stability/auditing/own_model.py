@@ -151,6 +151,8 @@ def cross_fitted(
 
     def fit_and_score(learn: np.ndarray, rows: np.ndarray) -> np.ndarray:
         learnt = sample[learn[sample]]
+        if not np.ptp(y[learnt]):  # a rare class may lie wholly in one fold
+            return as_score(np.full(rows.sum(), y.mean()), contrast.family, y.mean())
         fitted = clone(estimator).fit(X.iloc[learnt], y[learnt])
         if not is_classifier(fitted):
             return as_score(fitted.predict(X[rows]), contrast.family, y.mean())

@@ -11,10 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from causalbook.stability.auditing.costs import SHORTEST_SIDE
 from causalbook.stability.auditing.course import Course, Step
 from causalbook.stability.auditing.series import follow
-from causalbook.stability.auditing.timeline import Timeline
+from causalbook.stability.auditing.timeline import SHORTEST_SIDE, Timeline
 from causalbook.stability.table import Table
 from causalbook.stability.terms import BLANK, COMMON_SHARE, LevelTerms, NumberTerms, Terms
 
@@ -48,7 +47,10 @@ class Record(NamedTuple):
                 start = step.earliest - 1 if doubtful else step.latest + 1
             if step.at == self.stop:
                 stop = step.latest + 1 if doubtful else step.earliest - 1
-        return slice(*timeline.edges[np.clip([start, max(start, stop)], 0, timeline.cells)])
+        if start >= stop:  # with few dates, the doubtful cells may be all that there are
+            start = self.start
+            stop = self.stop
+        return slice(*timeline.edges[np.clip([start, stop], 0, timeline.cells)])
 
 
 def _stretch(course: Course, highest: bool = True) -> tuple[Record, bool]:
@@ -168,7 +170,7 @@ def _jumps(values: np.ndarray, timeline: Timeline, alpha: float) -> Iterator[Rec
 def _either_side(record: Record, timeline: Timeline) -> tuple[slice, slice]:
     """The rows just before a jump and just after it, so that slow drift is little to blame."""
     reach = int(np.ceil(SHORTEST_SIDE * timeline.cells))
-    end = record.rows(timeline, doubtful=True).start
+    end = record.rows(timeline, doubtful=True).start or timeline.edges[record.start]
     inside = record.rows(timeline, doubtful=False)
     first = max(0, timeline.edges.searchsorted(end) - reach)
     last = min(timeline.cells, timeline.edges.searchsorted(inside.start) + reach)

@@ -8,12 +8,11 @@ from scipy import stats
 
 from causalbook.stability.auditing import wording
 from causalbook.stability.auditing.blame import TermTest
-from causalbook.stability.auditing.costs import SHORTEST_SIDE
 from causalbook.stability.auditing.course import Course, low_and_high
 from causalbook.stability.auditing.glm import FREE_SD
 from causalbook.stability.auditing.noise import step_sums
 from causalbook.stability.auditing.scan import Wavelets, Windows
-from causalbook.stability.auditing.timeline import Timeline, cut
+from causalbook.stability.auditing.timeline import SHORTEST_SIDE, Timeline, cut
 
 _CONFIDENCE = 0.95  # of a bound
 _BLOCKS = 24  # of a plotted trajectory: few enough for each to have an estimate worth drawing

@@ -8,6 +8,7 @@ import pandas as pd
 from causalbook.stability.table import date_starts
 
 MOST_CELLS = 200  # so that a change is placed to half a percent of the rows
+SHORTEST_SIDE = 0.15  # of the rows: the least that counts as a period, as in Andrews (1993)
 _YEARS = 1800, 2100  # a time between these needs no name: "1983" reads as a year
 _DAYS_FOR_MONTHS = 730  # over a longer span, the month is exact enough
 _DAYS_FOR_HOURS = 7  # over a shorter one, the hour matters

@@ -91,9 +91,11 @@ def add_fall(judgement: Judgement, fall: Step | None, timeline: Timeline) -> Non
 
     Of several changes, that is the one that the user came about.
     """
+    if judgement.verdict == "stable":
+        del judgement.notes[0]  # which says what is ruled out
     if not judgement.is_accused:
         judgement.entries["verdict"] = "inconclusive"
-        judgement.notes = ["It costs the model more than it did, but no change in it was found."]
+        judgement.notes.insert(0, "It costs the model more than it did.")
     if fall is None:
         return
     dates = wording.dated(fall, timeline)
@@ -104,6 +106,7 @@ def add_fall(judgement: Judgement, fall: Step | None, timeline: Timeline) -> Non
     judgement.notes.append(f"Its worth to the model fell {wording.around(fall, timeline)}.")
     judgement.entries.pop("ended_at", None)
     judgement.entries |= dates
+    judgement.dates = [*judgement.dates, dates]
 
 
 def add_copies(judgements: dict[Hashable, Judgement], copies: dict[Hashable, list]) -> None:
@@ -116,7 +119,7 @@ def add_copies(judgements: dict[Hashable, Judgement], copies: dict[Hashable, lis
         for twin in twins:
             own = judgements[twin]
             own.entries = first.entries | {"v_share": own.entries["v_share"]}
-            own.notes = [f"It is a near-copy of {name}, whose figures these are."]
+            own.notes[0] = f"It is a near-copy of {name}, whose figures these are."
             own.dates = first.dates
         if twins:
             first.notes.append(f"Its near-copies: {', '.join(map(str, twins))}.")

@@ -150,7 +150,7 @@ def _as_given(
     frame: pd.DataFrame, is_file: bool, mark: str | None, names: list[Hashable]
 ) -> pd.DataFrame:
     """The named columns as they stand in a frame, or as ``pd.read_csv`` types a file's text."""
-    given = frame[[_find(frame, name, "model's input") for name in names]].set_axis(names, axis=1)
+    given = frame[[_find(frame, name, "model's input") for name in names]]
     text = given.select_dtypes("string") if is_file else given[[]]
     if text.empty:
         return given

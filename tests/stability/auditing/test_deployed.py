@@ -149,3 +149,8 @@ def test_a_class_that_the_model_never_saw_is_named(rng):
             pd.DataFrame(X).assign(y=np.char.replace(y, "down", "fall")),
             model=LogisticRegression().fit(X, y),
         )
+
+
+def test_a_column_in_another_letter_case_keeps_its_cost():
+    report = audit(spoilt("stuck").rename(columns=str.upper), "Y", model=TREES)
+    assert report.table.index[0] == "ANGLE" and report.table.cost["ANGLE"] > 0.5

@@ -225,3 +225,12 @@ def test_columns_that_pyarrow_backs_give_the_same_report(dtype, rng):
     frame = table(rng, np.where(ROW < 1500, 1, -1)).assign(day=days, kind=np.resize([*"pqr"], N))
     backed = frame.convert_dtypes(dtype_backend="pyarrow").astype({"day": dtype})
     assert audit(backed, time="day").to_csv() == audit(frame, time="day").to_csv()
+
+
+@pytest.mark.parametrize("name", ["Kelvin", "zero"])
+@pytest.mark.parametrize("month", [1, 11])
+def test_a_fault_in_a_table_with_few_dates(name, month, rng):
+    frame, (kind, spoil) = table(rng).assign(month=ROW // 250), FAULTS[name]
+    spoilt = frame.assign(b=frame.b.mask(frame.month >= month, spoil(frame.b)))
+    row = audit(spoilt, time="month").table.loc["b"]
+    assert (row.change, row.changed_at) == (kind, month)
