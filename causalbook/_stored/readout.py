@@ -1,135 +1,26 @@
-"""Opens a ``StableReadout`` of format 2, so that it predicts as it did.
+"""Opens a ``StableReadout`` of any format."""
 
-One that was stored straight after ``partial_fit`` had not yet worked out its directions. Format 2
-found them from the products of neighbouring blocks, and that is restated here.
-"""
-
+import math
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
-from scipy import stats
-
+from causalbook._stored import readout_format2, readout_format3
 from causalbook._support.pickling import Parts, unpacked
-from causalbook.readout.balancing import balancing_weights, round_off
-from causalbook.readout.discriminant import ClassSums, discriminant
-from causalbook.readout.restless import FOLDS, Blocks, Restless
-from causalbook.readout.solution import Conclusion, courses, toward_last_class
-from causalbook.readout.tally import Tally
-
-_CHUNK = 8192
-
-
-def _deviations(blocks: Blocks, which: slice = np.s_[:]) -> np.ndarray:
-    """Of every block, and not scaled to equal noise."""
-    blocks = Blocks(*(part[which] for part in blocks))
-    mixed, scaled = blocks.is_mixed(), blocks.deviations()[0]
-    information = (counts := blocks.counts[mixed]).sum(1) - (counts**2).sum(1) / counts.sum(1)
-    z = np.zeros((len(mixed), *scaled.shape[1:]))
-    z[mixed] = scaled * np.sqrt(information / information.sum())[:, None, None]
-    return z
-
-
-def _leading(p_values: np.ndarray, alpha: float) -> np.ndarray:
-    return p_values[: np.argmin(np.r_[p_values < alpha, False])]
-
-
-def _over_time(white: Blocks, alpha: float) -> tuple[np.ndarray, np.ndarray, int]:
-    def axes(z: np.ndarray) -> np.ndarray:
-        basis = np.linalg.qr(z.reshape(-1, z.shape[2]).T).Q
-        products = np.tensordot(z[:-1] @ basis, z[1:] @ basis, ((0, 1), (0, 1)))
-        return np.linalg.eigh(products + products.T).eigenvectors.T[::-1] @ basis.T
-
-    factors, tries = [4**k for k in range(8) if len(white.counts) >= 32 * 4**k], []
-    for factor in factors:
-        even, odd = (_deviations(white.merged(factor), np.s_[start::2]) for start in (0, 1))
-        if even.size and odd.size:
-            along = odd @ axes(even).T
-            products = np.sum(along[:-1] * along[1:], axis=1)
-            t = products.mean(0) / (stats.sem(products) + 1e-12)
-            tries.append((_leading(len(factors) * stats.t.sf(t, len(odd) - 2), alpha), factor))
-    if not tries:
-        return white.sums[0, :0], np.empty(0), 1
-    p_values, factor = max(tries, key=lambda each: (len(each[0]), -each[0].sum()))
-    return axes(_deviations(white.merged(factor))), p_values, factor if len(p_values) else 1
-
-
-def _over_environments(white: Blocks, alpha: float) -> tuple[np.ndarray, np.ndarray, int]:
-    def by_fold(which: slice, folds: int) -> np.ndarray:
-        sizes, z = white.counts[which].sum(1).reshape(-1, folds).mean(1), _deviations(white, which)
-        return (
-            z.reshape(len(sizes), folds, *z.shape[1:]) / np.sqrt(sizes.clip(1))[:, None, None, None]
-        )
-
-    def axes(z: np.ndarray) -> np.ndarray:
-        means = z.mean(1).reshape(-1, z.shape[3])
-        return np.linalg.svd(means, full_matrices=False).Vh[: (len(z) - 1) * z.shape[2]]
-
-    even, odd = (by_fold(np.s_[start::2], FOLDS // 2) for start in (0, 1))
-    if len(odd) < 2 or not (even.size and odd.size):
-        return white.sums[0, :0], np.empty(0), 1
-    along = odd @ axes(even).T
-    count, folds, contrasts, _ = along.shape
-    freedom = (count - 1) * contrasts, count * contrasts * (folds - 1)
-    between = folds * np.sum(along.mean(1) ** 2, axis=(0, 1)) / freedom[0]
-    p_values = stats.f.sf(between / (along.var(1, ddof=1).mean((0, 1)) + 1e-24), *freedom)
-    return axes(by_fold(np.s_[:], FOLDS)), _leading(p_values, alpha), FOLDS
-
-
-def _with_chunk(tally: Any, detectors: np.ndarray) -> ClassSums:
-    X, y = (part[: tally.rows % _CHUNK] for part in (tally._piece, tally._labels))
-    sums, weights = tally._sums, np.ones(len(y))
-    if len(y) and len(detectors):
-        sums = sums.scaled(0.1) if len(detectors) > tally._most_found else sums
-        weights = balancing_weights(X @ detectors.T.astype(X.dtype), y)
-        floor = min(0.25, weights.sum() / min(len(y), 1024))
-        kept = round_off((weights / floor).clip(max=1))
-        X, y, weights = X[kept], y[kept], weights[kept].clip(floor)
-    return sums.plus(X, y, np.ones(len(y)), weights)
-
-
-def _directions(tally: Any, alpha: float) -> Restless:
-    sums = _with_chunk(tally, tally._detectors) if tally.rows < _CHUNK else tally._unweighted
-    within, (counts, totals) = sums.moments().within, (part.sum(0) for part in tally.blocks)
-    variances = (tally._squares - (1 / counts.clip(1)) @ totals**2) / tally.rows
-    variances = np.maximum(within.diagonal(), variances)
-    np.fill_diagonal(within, variances + 0.01 * np.where(variances > 0, variances, 1))
-    unwhiten = np.linalg.cholesky(within).T
-    whiten = np.linalg.inv(unwhiten)
-    find = _over_environments if tally.by_environment else _over_time
-    axes, p_values, factor = find(tally.blocks._replace(sums=tally.blocks.sums @ whiten), alpha)
-    axes = axes[: len(p_values)]
-    return Restless(axes @ unwhiten, axes @ whiten.T, p_values, factor)
-
-
-def _concluded(tally: Any, found: Restless | None, alpha: float) -> tuple[Restless, ClassSums]:
-    """A stored tally's directions, whose last field counts merged blocks, and its balanced sums."""
-    found = found or _directions(tally, alpha)
-    is_first_chunk = tally._balance and tally.rows < _CHUNK
-    return found, _with_chunk(tally, found.detectors if is_first_chunk else tally._detectors)
+from causalbook.readout.restless import Blocks
 
 
 def opened(state: dict[str, Any], parts: Parts) -> dict[str, Any]:
-    """The attributes of a stored readout. One of format 2 goes on as a readout does after fit."""
-    if "remove" in state or "tally_" not in state:
+    """Today's attributes of a stored readout, whose private ``parts`` are labelled dicts."""
+    if "tally_" not in state or "history" in state["tally_"]:
         return unpacked({"remove": "cues"} | state, parts)
-    state = unpacked(state, {**parts, "solution": SimpleNamespace})
+
+    is_format_2 = "remove" not in state
+    retired: dict[str, type] = {"tally": SimpleNamespace}
+    if is_format_2:
+        retired["solution"] = SimpleNamespace
+    state = unpacked(state, {**parts, **retired})
+    # Both formats made room for all their blocks in advance.
     old = state["tally_"]
-    solved = state["_solved"][0] if state["_solved"] else None
-    found, sums = _concluded(old, solved and solved.restless, state["alpha"])
-    found = toward_last_class(found, old.blocks)
-    fitted = solved or discriminant(old.moments(sums), found.directions)
-    is_over_time = len(found.directions) and not old.by_environment
-    solution = Conclusion(
-        found,
-        fitted.coef,
-        fitted.intercept,
-        fitted.centre,
-        fitted.sd,
-        courses(old, found, found.slow, state["classes_"]),
-        found.slow * old.block_length if is_over_time else None,
-        f"An earlier version of StableReadout removed {len(found.directions)} direction(s).",
-    )
-    tally = Tally(old.origin, len(state["classes_"]), old.by_environment, state["seed"])
-    tally.restart(found, sums, sums)
-    return state | {"remove": "cues", "tally_": tally, "_solved": [solution]}
+    used = None if old.by_environment else math.ceil(old.rows / old.block_length)
+    old.blocks = Blocks(old._blocks.counts[:used], old._blocks.sums[:used])
+    return readout_format2.upgraded(state) if is_format_2 else readout_format3.upgraded(state)

@@ -21,20 +21,26 @@ from causalbook._support.validation import (
     validate_data,
     whole_or_nothing,
 )
+from causalbook.readout import solution, wording
 from causalbook.readout.balancing import balancing_weights
-from causalbook.readout.discriminant import ClassSums, discriminant
+from causalbook.readout.cues import Objections, Rule
+from causalbook.readout.discriminant import ClassSums
+from causalbook.readout.history import HeldRows, History
 from causalbook.readout.restless import Blocks, Restless
-from causalbook.readout.solution import Conclusion, courses, explanation, toward_last_class
-from causalbook.readout.tally import HeldRows, Rule, Tally, dense
+from causalbook.readout.solution import Conclusion
+from causalbook.readout.tally import Findings, Tally, dense
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MAX_FEATURES, MAX_CLASSES = 5000, 100
+MAX_FEATURES = 5000  # the sums of products take 200 MB at this width
+MAX_CLASSES = 100  # the blocks hold a sum for each class
+_BINARY = 2  # classes, which share one row of weights
+_ROWS_FOR_ORIGIN = 1000  # whose median is a typical value of each feature
 _INPUT: dict[str, Any] = {"dtype": [np.float64, np.float32], "accept_sparse": "csr"}
-_MOST_PANELS = 6
 _PARTS = {
     "tally": Tally,
+    "history": History,
     "blocks": Blocks,
     "held rows": HeldRows,
     "class sums": ClassSums,
@@ -49,17 +55,18 @@ class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, Bas
     """A linear classifier that finds the cues in its features, and avoids them.
 
     A direction is restless if the classes differ along it by more at some times, or in some
-    environments, than in others. It is taken for a cue unless a change in the features themselves
-    could be behind that, or nothing else predicts the label. The readout gives cues no weight, and
-    learns from rows that are reweighted so that the cues no longer predict the label.
+    environments, than in others. It is taken for a cue unless a fixed, curved model of the label
+    could account for that, or nothing else predicts the label. The readout gives cues no weight,
+    and learns from rows that are reweighted so that the cues no longer predict the label.
 
     A cue that never changes is kept, and one that drifts with a change of domain may be. A sound
-    feature whose own tie to the label drifts is removed. With environments, it assumes
-    independent rows within each.
+    feature whose own tie to the label drifts is removed. With environments, it assumes independent
+    rows within each. If their shares of the classes differ, it compares the classes within each.
 
     It takes up to 5,000 features, dense or sparse, and 100 classes, in one pass and fixed memory.
     Time grows with rows × features². After ``fit`` it holds no row. While it is fed by
-    ``partial_fit`` it holds up to 32,768, and so does its pickle.
+    ``partial_fit`` it holds up to 32,768, and so does its pickle. A call that fails or is
+    interrupted changes nothing.
 
     Parameters
     ----------
@@ -118,7 +125,10 @@ class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, Bas
         """
         with whole_or_nothing(self):
             self.__dict__.pop("tally_", None)
-            self.partial_fit(X, y, None, environment, sample_weight)._solve(forget=True)
+            self.partial_fit(X, y, None, environment, sample_weight)
+            findings = self._solve()
+            cues = self._solution().restless
+            self.tally_: Tally = self.tally_.restarted(cues, findings.plain, findings.balanced)
         return self
 
     def partial_fit(
@@ -134,61 +144,58 @@ class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, Bas
         Without environments, how the stream is cut changes the result only by rounding. After
         ``fit``, what that removed stays removed, and further cues are sought in the new rows alone.
         """
-        with whole_or_nothing(self, X, "tally_"):
-            rule, afresh = self._rule(), not hasattr(self, "tally_")
-            rows, labels = validate_data(self, X, y, reset=afresh, **_INPUT)
+        with whole_or_nothing(self):
+            rule = self._rule()
+            is_first = not hasattr(self, "tally_")
+            rows, labels = validate_data(self, X, y, reset=is_first, **_INPUT)
             check_classification_targets(labels)
             weights = checked_weights(sample_weight, len(labels))
             names = np.zeros(len(labels))
             if environment is not None:
                 names = one_a_row("environment", environment, len(labels)).to_numpy()
             if not weights.all():
-                rows, labels, weights, names = (
-                    a[weights > 0] for a in (rows, labels, weights, names)
-                )
-            if afresh:
+                counts = weights > 0
+                rows, labels, weights, names = (a[counts] for a in (rows, labels, weights, names))
+            if is_first:
                 self._start(rows, labels if classes is None else classes, environment is not None)
             if self.tally_.by_environment != (environment is not None):
                 raise ValueError("Give an environment in every call of partial_fit, or in none.")
-            self.tally_.add(rows, self._codes(labels), weights, names, rule)
+            self.tally_ = self.tally_.plus(rows, self._codes(labels), weights, names, rule)
             self._solved: list[Conclusion] = []  # filled when asked for, so small chunks are cheap
         return self
 
     def _rule(self) -> Rule:
         check_count("seed", self.seed, 0)
+        alpha = check_number("alpha", self.alpha, 0, 1)
         remove = check_choice("remove", self.remove, ("cues", "all"))
-        return Rule(check_number("alpha", self.alpha, 0, 1), self.balance, remove)
+        return Rule(alpha, self.balance, Objections if remove == "cues" else None)
 
     def _start(self, rows: np.ndarray, classes: ArrayLike, by_environment: bool) -> None:
         self.classes_: np.ndarray = np.unique(classes)
-        if len(self.classes_) < 2:
+        if len(self.classes_) < _BINARY:
             raise ValueError("y holds only one class; partial_fit takes the rest as classes=.")
-        check_count("the number of classes", len(self.classes_), 2, MAX_CLASSES)
+        check_count("the number of classes", len(self.classes_), _BINARY, MAX_CLASSES)
         check_count("the number of features", rows.shape[1], 1, MAX_FEATURES)
-        origin = np.median(dense(rows[:1000]), axis=0)
-        self.tally_: Tally = Tally(origin, len(self.classes_), by_environment, self.seed)
+        origin = np.median(dense(rows[:_ROWS_FOR_ORIGIN]), axis=0)
+        self.tally_ = Tally(origin, len(self.classes_), by_environment, self.seed)
 
     def _codes(self, labels: np.ndarray) -> np.ndarray:
-        if (strange := np.setdiff1d(labels, self.classes_)).size:
+        strange = np.setdiff1d(labels, self.classes_)
+        if strange.size:
             raise ValueError(f"y holds {strange[0]}, which the first call's classes did not.")
         return np.searchsorted(self.classes_, labels)
 
-    def _solve(self, forget: bool = False) -> None:
-        tally = self.tally_
-        found, objection, plain, balanced = tally.conclude(self._rule())
-        found = toward_last_class(found, tally.blocks)
-        fitted = discriminant(tally.moments(balanced), found.directions)
-        length = max(1, tally.rows // found.slow)
-        course = courses(tally, found, length // (2 * tally.block_length), self.classes_)
-        words, is_doubtful = explanation(tally, len(found.directions), objection)
-        is_over_time = len(found.directions) and not tally.by_environment
-        self._solved.append(
-            Conclusion(found, *fitted, course, length if is_over_time else None, words)
-        )
-        if forget:
-            tally.restart(found, plain, balanced)
-        if is_doubtful and self.alpha:
+    def _solve(self) -> Findings:
+        """Work out the readout from all the rows so far, and keep it in ``_solved``."""
+        findings = self.tally_.findings(self._rule())
+        words, is_warning = wording.explanation(findings)
+        if solution.has_unequal_shares(findings, self.alpha):
+            findings = solution.within_environments(findings, self.tally_)
+            words = f"{words} {wording.UNEQUAL_SHARES}"
+        self._solved.append(solution.conclusion(findings, self.tally_, self.classes_, words))
+        if is_warning and self.alpha:
             warnings.warn(words, stacklevel=3)
+        return findings
 
     def _solution(self) -> Conclusion:
         check_is_fitted(self)
@@ -198,30 +205,36 @@ class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, Bas
 
     @property
     def explanation_(self) -> str:
+        """What was removed or left, and why."""
         return self._solution().explanation
 
     @property
     def directions_(self) -> np.ndarray:
+        """What was removed: (directions, features), each row of unit length."""
         directions = self._solution().restless.directions
         return directions / np.linalg.norm(directions, axis=1, keepdims=True)
 
     @property
     def p_values_(self) -> np.ndarray:
+        """For each direction, the chance of so much restlessness in a steady stream."""
         return self._solution().restless.p_values
 
     @property
     def block_length_(self) -> int | None:
+        """Roughly the rows over which the first direction holds still."""
         return self._solution().block_length
 
     @property
     def coef_(self) -> np.ndarray:
+        """The weights: a row for each class, or one row for two classes."""
         coef = self._solution().coef
-        return np.diff(coef, axis=0) if len(coef) == 2 else coef
+        return np.diff(coef, axis=0) if len(coef) == _BINARY else coef
 
     @property
     def intercept_(self) -> np.ndarray:
+        """The intercept of each row of ``coef_``."""
         intercept = self._solution().intercept
-        return np.diff(intercept) if len(intercept) == 2 else intercept
+        return np.diff(intercept) if len(intercept) == _BINARY else intercept
 
     def _known_rows(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
@@ -230,12 +243,14 @@ class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, Bas
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """The log-odds of the second class or, with more classes, a score for each."""
         scores = self._known_rows(X) @ self.coef_.T + self.intercept_
-        return scores[:, 0] if len(self.classes_) == 2 else scores
+        return scores[:, 0] if len(self.classes_) == _BINARY else scores
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The probability of each of ``classes_``."""
         scores = self.decision_function(X)
-        return softmax(np.c_[0 * scores, scores] if scores.ndim == 1 else scores, axis=1)
+        if scores.ndim == 1:
+            scores = np.column_stack([np.zeros_like(scores), scores])
+        return softmax(scores, axis=1)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The predicted class."""
@@ -244,13 +259,15 @@ class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, Bas
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """The same features with each cue set to its mean, for another model to learn from."""
-        rows, cues = dense(self._known_rows(X)), self.readings(X)
+        rows = dense(self._known_rows(X))
+        cues = self.readings(X)
         return (rows - cues @ self._solution().restless.directions).astype(rows.dtype)
 
     def readings(self, X: ArrayLike) -> np.ndarray:
         """Each row's reading of each removed direction, in sds within a class, about 0."""
-        rows, solution = self._known_rows(X), self._solution()
-        return rows @ solution.restless.detectors.T - solution.restless.detectors @ solution.centre
+        rows = self._known_rows(X)
+        detectors = self._solution().restless.detectors
+        return rows @ detectors.T - detectors @ self._solution().centre
 
     def balancing_weights(self, X: ArrayLike, y: ArrayLike) -> np.ndarray:
         """A ``sample_weight`` for any other model, under which the cues say nothing of ``y``."""
@@ -277,14 +294,7 @@ class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, Bas
 
     def report(self) -> pd.DataFrame:
         """A row for each removed direction: its p-value, and the features that it moves most."""
-        solution = self._solution()
-        names = self.get_feature_names_out()
-        strongest = []
-        for sizes in np.abs(solution.restless.directions) / solution.sd:
-            top = np.argsort(-sizes)[:3]
-            strongest.append(", ".join(names[top[sizes[top] > sizes.max() / 3]]))
-        table = pd.DataFrame({"p_value": self.p_values_, "main_features": strongest})
-        return table.rename_axis("direction")
+        return wording.report(self._solution(), self.get_feature_names_out())
 
     def courses(self) -> pd.DataFrame:
         """Trajectories: how far each class stands from the rest along each removed direction.
@@ -296,27 +306,9 @@ class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, Bas
 
     def plot(self) -> "Figure":
         """Draw :meth:`courses` for the six strongest directions."""
-        from causalbook._support.style import panels, series
+        from causalbook.readout.drawing import draw_courses  # matplotlib is slow to import
 
-        courses, by_environment = self.courses(), self.tally_.by_environment
-        shown = min(len(self.p_values_), _MOST_PANELS)
-        figure, axes = panels(max(1, shown), 1, 2.4, sharex=True)
-        axes[0].set_title("No direction was removed")
-        for number, axis in enumerate(axes[:shown]):
-            by_class = courses[courses.direction == number].groupby("class")
-            for place, (name, rows) in enumerate(by_class):
-                look = series(place) | {"linestyle" if by_environment else "marker": ""}
-                places = range(len(rows)) if by_environment else rows.block
-                axis.plot(places, rows.gap, **look, label=f"class {name}")
-            if by_environment:
-                axis.set_xticks(range(len(rows)), rows.block, parse_math=False)
-            axis.set_title(f"Direction {number} (p = {self.p_values_[number]:.1g})", fontsize=10)
-            axis.set_ylabel("Class gap (sds)")
-        axes[-1].set_xlabel("Environment" if by_environment else "Row")
-        if shown and len(self.classes_) > 2:
-            for text in axes[0].legend(fontsize=8, ncols=5).get_texts():
-                text.set_parse_math(False)
-        return figure
+        return draw_courses(self._solution(), self.tally_.by_environment)
 
     def __getstate__(self) -> dict[str, Any]:
         return packed(super().__getstate__(), _PARTS)

@@ -1,15 +1,18 @@
-"""What a ``StableReadout`` has concluded, with the trajectories and words that describe it."""
+"""From a tally to a readout: the weights, and the trajectories of what was removed."""
 
+import math
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from causalbook.readout.restless import FEWEST_BLOCKS, FOLDS, Blocks, Restless
-from causalbook.readout.tally import Tally
+from causalbook.readout.base_rates import confounded_part, equal_shares_p_value
+from causalbook.readout.discriminant import ClassSums, Discriminant, discriminant
+from causalbook.readout.restless import FOLDS, Blocks, Restless
+from causalbook.readout.tally import Findings, Tally
 
 _MOST_POINTS = 256  # of a trajectory; a plot can show no more
-_FEW_ROWS = 2000  # below which real cues are often missed
 
 
 class Conclusion(NamedTuple):
@@ -25,44 +28,72 @@ class Conclusion(NamedTuple):
     explanation: str
 
 
-def toward_last_class(found: Restless, blocks: Blocks) -> Restless:
+def has_unequal_shares(findings: Findings, alpha: float) -> bool:
+    """Whether there are environments, and their shares of the classes differ."""
+    history = findings.history
+    if not (history.by_environment and alpha):
+        return False
+    return equal_shares_p_value(history.blocks.merged(FOLDS).counts) < alpha
+
+
+def within_environments(findings: Findings, tally: Tally) -> Findings:
+    """The same findings, with the classes' means compared within each environment."""
+    environments = findings.history.blocks.merged(FOLDS)
+    mass = environments.counts.sum()
+    # Rows from before a restart were corrected then.
+    shifts = -confounded_part(environments) * mass / (mass + tally.earlier_mass)
+    return findings._replace(
+        plain=findings.plain.shifted(shifts), balanced=findings.balanced.shifted(shifts)
+    )
+
+
+def conclusion(findings: Findings, tally: Tally, classes: np.ndarray, words: str) -> Conclusion:
+    """The readout that avoids the cues, and their trajectories."""
+    history = findings.history
+    cues = toward_last_class(findings.cues, history.blocks)
+    fitted = readout(findings.balanced, tally.origin, cues)
+    steady_rows = max(1, history.rows // cues.slow)  # half a period of the fastest slow wave
+    factor = steady_rows // (2 * history.block_length)
+    course = courses(history.blocks, list(tally.environments), cues, factor, classes)
+    is_over_time = len(cues.directions) > 0 and not history.by_environment
+    return Conclusion(cues, *fitted, course, steady_rows if is_over_time else None, words)
+
+
+def readout(sums: ClassSums, origin: np.ndarray, cues: Restless) -> Discriminant:
+    """The discriminant that gives the ``cues`` no weight, from sums taken about ``origin``."""
+    moments = sums.moments()
+    return discriminant(moments._replace(means=moments.means + origin), cues.directions)
+
+
+def toward_last_class(cues: Restless, blocks: Blocks) -> Restless:
     """A direction's sign is arbitrary, and this one makes its trajectory read as expected."""
-    means = blocks.sums.sum(0) / blocks.counts.sum(0).clip(1e-300)[:, None]
-    signs = np.where(found.detectors @ (means[-1] - means[0]) < 0, -1, 1)[:, None]
-    return found._replace(directions=signs * found.directions, detectors=signs * found.detectors)
+    means = blocks.class_means()
+    signs = np.where(cues.detectors @ (means[-1] - means[0]) < 0, -1, 1)[:, None]
+    return cues._replace(directions=signs * cues.directions, detectors=signs * cues.detectors)
 
 
-def explanation(tally: Tally, removed: int, objection: str | None) -> tuple[str, bool]:
-    """What was done and why, and whether the user should be warned of it."""
-    done = f"StableReadout removed {removed or 'no'} direction{'' if removed == 1 else 's'}"
-    if objection:
-        overrule = 'To remove all that are restless, pass remove="all".'
-        return f"{done}. It saw drift and left it, because {objection}. {overrule}", True
-    if removed:
-        return f"{done}, and saw no other drift.", False
-    if tally.by_environment and len(tally.environments) < 2:
-        return "With one environment, StableReadout can find nothing to remove.", True
-    if tally.blocks.merged(tally.persistence).is_mixed().sum() < FEWEST_BLOCKS:
-        return (
-            "StableReadout could not look for restless directions: the rows are too few, or are "
-            "sorted by class. The label must change about 200 times, and thousands to do well."
-        ), True
-    nothing = f"StableReadout found no restless direction in {tally.rows:,} rows, and removed none"
-    if len(tally.sample.y) < _FEW_ROWS * tally.persistence:
-        return f"{nothing}. The rows are too few, or too alike, to rule out a cue.", True
-    return f"{nothing}. A cue that drifts little, or not at all, would be missed.", False
+def courses(
+    blocks: Blocks,
+    environments: Sequence[Hashable],
+    cues: Restless,
+    factor: int,
+    classes: np.ndarray,
+) -> pd.DataFrame:
+    """Each class's gap from the rest along each direction.
 
-
-def courses(tally: Tally, found: Restless, factor: int, classes: np.ndarray) -> pd.DataFrame:
-    """Each class's gap from the rest along each direction, ``factor`` blocks at a time."""
-    factor = max(factor, -(-len(tally.blocks.counts) // _MOST_POINTS))
-    counts, sums = tally.blocks.merged(FOLDS if tally.by_environment else factor)
-    sizes, readings = counts.sum(1, keepdims=True), sums @ found.detectors.T
+    There is a point for each of the ``environments``, or else for every ``factor`` blocks.
+    """
+    factor = max(factor, math.ceil(len(blocks.counts) / _MOST_POINTS))
+    counts, sums = blocks.merged(FOLDS if environments else factor)
+    sizes = counts.sum(1, keepdims=True)
+    readings = sums @ cues.detectors.T  # (points, classes, directions)
     with np.errstate(divide="ignore", invalid="ignore"):  # a block may lack a class
         others = (readings.sum(1, keepdims=True) - readings) / (sizes - counts)[..., None]
         gaps = readings / counts[..., None] - others
-    first = int(len(classes) == 2)
-    middles = np.cumsum(sizes) - sizes[:, 0] / 2
-    axes = list(tally.environments) or middles, classes[first:], range(gaps.shape[2])
-    index = pd.MultiIndex.from_product(axes, names=["block", "class", "direction"])
-    return pd.DataFrame({"gap": gaps[:, first:].ravel()}, index).reset_index()
+    if len(classes) == 2:
+        classes = classes[1:]  # the first class's gap only mirrors the second's
+        gaps = gaps[:, 1:]
+    middle_rows = np.cumsum(sizes) - sizes[:, 0] / 2
+    levels = [environments or middle_rows, classes, range(len(cues.detectors))]
+    index = pd.MultiIndex.from_product(levels, names=["block", "class", "direction"])
+    return pd.DataFrame({"gap": gaps.ravel()}, index).reset_index()

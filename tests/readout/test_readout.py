@@ -10,7 +10,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from causalbook import StableReadout
 from causalbook._support.style import render
-from causalbook.readout import balancing, restless, tally
+from causalbook.readout import balancing, history, restless
 from causalbook.worlds import linear_tests
 
 seeds = st.integers(0, 2**32)
@@ -110,7 +110,7 @@ def test_the_block_length_follows_the_stream(rng):
 
 
 def test_how_the_stream_is_cut_changes_nothing_and_memory_stays(rng, monkeypatch):
-    monkeypatch.setattr(tally, "_MOST_BLOCKS", 256)
+    monkeypatch.setattr(history, "_MOST_BLOCKS", 256)
     X, y, _ = stream(rng, 30_000)
     whole, cut, sizes = StableReadout().fit(X, y), StableReadout(), []
     for rows in np.split(np.arange(30_000), [1, 10, 9000, 17_000]):
