@@ -27,7 +27,7 @@ from causalbook.readout.cues import Objections, Rule
 from causalbook.readout.discriminant import ClassSums
 from causalbook.readout.history import HeldRows, History
 from causalbook.readout.restless import Blocks, Restless
-from causalbook.readout.solution import Conclusion
+from causalbook.readout.solution import BINARY, Conclusion
 from causalbook.readout.tally import Findings, Tally, dense
 
 if TYPE_CHECKING:
@@ -35,7 +35,6 @@ if TYPE_CHECKING:
 
 MAX_FEATURES = 5000  # the sums of products take 200 MB at this width
 MAX_CLASSES = 100  # the blocks hold a sum for each class
-_BINARY = 2  # classes, which share one row of weights
 _ROWS_FOR_ORIGIN = 1000  # whose median is a typical value of each feature
 _INPUT: dict[str, Any] = {"dtype": [np.float64, np.float32], "accept_sparse": "csr"}
 _PARTS = {
@@ -172,9 +171,9 @@ class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, Bas
 
     def _start(self, rows: np.ndarray, classes: ArrayLike, by_environment: bool) -> None:
         self.classes_: np.ndarray = np.unique(classes)
-        if len(self.classes_) < _BINARY:
+        if len(self.classes_) < BINARY:
             raise ValueError("y holds only one class; partial_fit takes the rest as classes=.")
-        check_count("the number of classes", len(self.classes_), _BINARY, MAX_CLASSES)
+        check_count("the number of classes", len(self.classes_), BINARY, MAX_CLASSES)
         check_count("the number of features", rows.shape[1], 1, MAX_FEATURES)
         origin = np.median(dense(rows[:_ROWS_FOR_ORIGIN]), axis=0)
         self.tally_ = Tally(origin, len(self.classes_), by_environment, self.seed)
@@ -228,13 +227,13 @@ class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, Bas
     def coef_(self) -> np.ndarray:
         """The weights: a row for each class, or one row for two classes."""
         coef = self._solution().coef
-        return np.diff(coef, axis=0) if len(coef) == _BINARY else coef
+        return np.diff(coef, axis=0) if len(coef) == BINARY else coef
 
     @property
     def intercept_(self) -> np.ndarray:
         """The intercept of each row of ``coef_``."""
         intercept = self._solution().intercept
-        return np.diff(intercept) if len(intercept) == _BINARY else intercept
+        return np.diff(intercept) if len(intercept) == BINARY else intercept
 
     def _known_rows(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
@@ -243,7 +242,7 @@ class StableReadout(ClassifierMixin, OneToOneFeatureMixin, TransformerMixin, Bas
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """The log-odds of the second class or, with more classes, a score for each."""
         scores = self._known_rows(X) @ self.coef_.T + self.intercept_
-        return scores[:, 0] if len(self.classes_) == _BINARY else scores
+        return scores[:, 0] if len(self.classes_) == BINARY else scores
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The probability of each of ``classes_``."""

@@ -13,9 +13,10 @@ from causalbook.readout.restless import Drift, Restless, drifts
 
 FIXED_MODEL = "the features themselves change, and a fixed model of the label could account for it"
 NOTHING_ELSE = "nothing else is shown to predict the label"
-# On the benchmark of real features, a cue's share is mostly above 1, and harmless drift's below ½.
-LEAST_SHARE = 1 / 3  # of a cue's move, which the weight must be shown to keep
+# These were chosen on the benchmark of real features, with seeds from 100.
+LEAST_SHARE = 0.5  # of a cue's move, which the weight must be shown to keep
 STANDARD_ERRORS = 2  # by which it must be shown
+UNMISTAKABLE = 1e-10  # a p-value; a cue moves the features' scatter a little too
 
 
 class Objections:
@@ -38,7 +39,9 @@ class Objections:
 
     def _could_be_a_fixed_model(self, drift: Drift) -> bool:
         # A fixed model can move the gap only if the features that it is fed change.
-        if self._fixed_model.steady_features_p_value(drift) >= self.alpha:
+        # The test sees every stride-th row, and the logarithm of a p-value grows with the rows.
+        level = min(self.alpha, UNMISTAKABLE ** (1 / self.history.stride))
+        if self._fixed_model.steady_features_p_value(drift) >= level:
             return False
         share = self._fixed_model.share_left(drift)
         return share.value - STANDARD_ERRORS * share.error <= LEAST_SHARE

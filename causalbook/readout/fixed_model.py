@@ -104,20 +104,21 @@ class FixedModel:
     def _terms(self, X: np.ndarray, drift: Drift) -> np.ndarray:
         """The curve's terms, (rows, terms): a few summaries of a row, and their products in pairs.
 
-        The summaries are the row's reading, the readout's score, its distance from the mean, its
-        largest principal components, and the features whose means move most.
+        The summaries are the row's reading, the readout's score, its distance from the mean and its
+        largest principal components. Further components enter alone, as do the features whose
+        means move most.
         """
         scores = self._scores(X)
         score = scores[:, -1] - scores[:, 0]
-        if scores.shape[1] > 2:
+        if scores[:, 1:-1].size:  # more than two classes, so take the confidence in the best
             score = scores.max(1) - scores.mean(1)
         standard = (X - X.mean(0)) / self.plain.sd
         distance = np.log(np.sum(standard**2, axis=1) + _NEGLIGIBLE)
         slow_waves = self._waves(standard)[: len(drift.trajectory)]
         movers = np.argsort(-np.sum(slow_waves**2, axis=0))[:_MOVERS]
         large, small = np.hsplit(X @ self.components, [_CURVED_COMPONENTS])
-        summaries = np.column_stack([X @ drift.detector, score, distance, large, X[:, movers]])
-        return _standardised(np.hstack([_quadratic_terms(summaries), small]))
+        summaries = np.column_stack([X @ drift.detector, score, distance, large])
+        return _standardised(np.hstack([_quadratic_terms(summaries), small, X[:, movers]]))
 
     def _trajectory_and_moves(self, drift: Drift) -> tuple[np.ndarray, np.ndarray]:
         """The gap's trajectory t and a cue's move m of the weight, both (blocks, classes).

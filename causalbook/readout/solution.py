@@ -12,6 +12,7 @@ from causalbook.readout.discriminant import ClassSums, Discriminant, discriminan
 from causalbook.readout.restless import FOLDS, Blocks, Restless
 from causalbook.readout.tally import Findings, Tally
 
+BINARY = 2  # classes, which share one row of weights and one trajectory
 _MOST_POINTS = 256  # of a trajectory; a plot can show no more
 
 
@@ -90,7 +91,7 @@ def courses(
     with np.errstate(divide="ignore", invalid="ignore"):  # a block may lack a class
         others = (readings.sum(1, keepdims=True) - readings) / (sizes - counts)[..., None]
         gaps = readings / counts[..., None] - others
-    if len(classes) == 2:
+    if len(classes) == BINARY:
         classes = classes[1:]  # the first class's gap only mirrors the second's
         gaps = gaps[:, 1:]
     middle_rows = np.cumsum(sizes) - sizes[:, 0] / 2
