@@ -15,7 +15,7 @@ FIXED_MODEL = "the features themselves change, and a fixed model of the label co
 NOTHING_ELSE = "nothing else is shown to predict the label"
 # These were chosen on the benchmark of real features, with seeds from 100.
 LEAST_SHARE = 0.5  # of a cue's move, which the weight must be shown to keep
-STANDARD_ERRORS = 2  # by which it must be shown
+STANDARD_ERRORS = 3  # by which; the direction was picked on the same rows, which flatters it
 UNMISTAKABLE = 1e-10  # a p-value; a cue moves the features' scatter a little too
 
 
