@@ -1,4 +1,4 @@
-"""Algorithm 2 of Javed et al. (2020): the learner's loop, compiled."""
+"""Algorithm 2 of Javed et al. (2020), compiled, and nothing else."""
 
 from typing import Any
 
@@ -6,145 +6,151 @@ import numpy as np
 
 from causalbook._support.compiler import compiled, inlined
 from causalbook.selection import printed_rules as rules
-from causalbook.selection.working_rule import GROUP, close_group, observe
 from causalbook.variance import track
 
-# Rows of the state array. The bias is one more column, always active and never gated.
-# A feature enters as (x − CENTRE) · FACTOR, which is x itself while it has shown only 0 and 1.
-# In the bias's column, SQUARES is the mean squared error of the last 10,000 steps or so.
-W, MOMENT1, MOMENT2, U, V, G, GATE, AVERAGE, CENTRE, FACTOR, SQUARES, NONZERO, INPUT = range(13)
+# The rows of a learner's state, which has a column for each feature and then one for the bias.
+W, MOMENT1, MOMENT2, U, V, G, INPUT = range(7)
+_LANES = 16  # idle columns fill whole vector registers, so that Adam's step has no slow tail
 
+# The defaults of Kingma and Ba (2014).
+_DECAY1 = 0.9
+_DECAY2 = 0.999
+_GAIN1 = 0.1
+_GAIN2 = 0.001
+_EPSILON = 1e-8
+_CORRECTED_STEPS = 40_000  # past this, Adam's bias corrections equal 1 in double precision
 
-# One wild value must not set the units. After a few rows, none counts as over ten usual sizes.
-_FEW, _WILD = 30, 10
-RATES = ("learning_rate", "l1", "l2", "irm_penalty", "gate_rate")
-_COUNTS = ("logistic", "relative", "rule", "warm_up", "copied_at", "block_rows")
 # A NumPy record, which numba takes in far less time than a tuple.
-Settings = np.dtype([(n, float) for n in (*RATES, "alpha", "beta")] + [(n, int) for n in _COUNTS])
+SETTINGS = np.dtype(
+    [
+        ("learning_rate", float),
+        ("l1", float),
+        ("l2", float),
+        ("irm_penalty", float),
+        ("alpha", float),
+        ("beta", float),
+        ("gate_rate", float),
+        ("warm_up", int),
+        ("rule", int),
+        ("is_logistic", bool),
+    ],
+    align=True,
+)
 
 
-@inlined
-def _standardise(state: np.ndarray, i: int, x: float, step: int) -> None:
-    """Welford's update. Zeros do not count toward the spread, so a sparse feature stays near 1."""
-    if state[NONZERO, i] > _FEW and abs(x - state[CENTRE, i]) * state[FACTOR, i] > _WILD:
-        x = state[CENTRE, i] + np.sign(x - state[CENTRE, i]) * _WILD / state[FACTOR, i]
-    change = x - state[CENTRE, i]
-    state[CENTRE, i] += change / step
-    state[SQUARES, i] += change * (x - state[CENTRE, i])
-    state[NONZERO, i] += x != 0
-    state[FACTOR, i] = np.sqrt(state[NONZERO, i] / state[SQUARES, i]) if state[SQUARES, i] else 0
-
-
-@inlined
-def _loss_slope(z: float, prediction: float, error: float, s: Any) -> float:
-    """The derivative in the score z of the loss, plus IRM's penalty (error · z)² on one example."""
-    if not s.irm_penalty:
-        return error
-    curvature = prediction * (1 - prediction) if s.logistic else 1.0
-    return error + s.irm_penalty * 2 * error * z * (error + curvature * z)
-
-
-@inlined
-def _adam_step(state: np.ndarray, n: int, slope: float, step: int, s: Any) -> None:
-    """One step of Adam on every weight, whose gradient is slope · input + l1 · sign(w) + 2 l2 w."""
-    rate, epsilon, l1, l2 = s.learning_rate, 1e-8, s.l1, s.l2
-    if s.relative:  # to the size of the errors, so that the target's units do not matter
-        rate, l1 = rate * np.sqrt(state[SQUARES, n]), l1 * np.sqrt(state[SQUARES, n])
-    if step < 40_000:  # past this, Adam's bias corrections equal 1 in double precision
-        correction = np.sqrt(1 - 0.999 ** float(step))
-        rate, epsilon = rate * correction / (1 - 0.9 ** float(step)), epsilon * correction
-    w, first, second, inputs = state[W], state[MOMENT1], state[MOMENT2], state[INPUT]
-    penalised = n + (s.rule == rules.RELEASED)  # only the released code shrinks the bias
-    for i in range(len(w)):
-        shrink = (l1 if w[i] > 0 else -l1 if w[i] < 0 else 0.0) + 2 * l2 * w[i]
-        gradient = (shrink if i < penalised else 0.0) + slope * inputs[i]
-        first[i] = 0.9 * first[i] + 0.1 * gradient
-        second[i] = 0.999 * second[i] + 0.001 * gradient * gradient
-        w[i] -= rate * first[i] / (np.sqrt(second[i]) + epsilon)
+def starting_state(features: int, weight: float, g: float) -> np.ndarray:
+    """A learner whose every feature has this ``weight`` and gate σ(``g``), and whose bias is 0."""
+    state = np.zeros((INPUT + 1, (features // _LANES + 1) * _LANES))
+    state[W, :features] = weight
+    state[G] = g
+    state[INPUT, features] = 1  # the bias is a weight on an input that is always 1
+    return state
 
 
 @compiled
 def learn(
     state: np.ndarray,
-    X: np.ndarray,
+    F: np.ndarray,
     y: np.ndarray,
+    errors: np.ndarray,
     step: int,
-    settings: np.ndarray,
-    sums: np.ndarray,
-    blocks: np.ndarray,
-) -> float:
-    """Learn from ``X`` (rows, n) and ``y`` (rows,), after ``step`` others, and return Σ error².
+    settings: Any,
+    unit: float,
+) -> None:
+    """Learn from features ``F`` (rows, n) and targets ``y``, after ``step`` earlier rows.
 
-    For each row: score z = bias + Σ w[i] σ(g[i]) f[i]; move the gates, if one of the paper's rules
-    does; step w by Adam; and update u and v of the active features by Equations 2 and 3.
+    Each row's prediction less its target is written to ``errors``. The step size and the ℓ1 penalty
+    are multiplied by the target's ``unit``, which in the paper is 1.
     """
-    s = settings[0]
-    w, u, v, g, inputs, n = state[W], state[U], state[V], state[G], state[INPUT], X.shape[1]
-    active, squared_errors = np.empty(n + 1, np.uint32), 0.0
+    s = settings
+    n = F.shape[1]
+    w = state[W]
+    u = state[U]
+    v = state[V]
+    g = state[G]
+    inputs = state[INPUT]
+    active = np.empty(n + 1, np.uint32)
     for row in range(len(y)):
         step += 1
-        count = np.uint64(0)
-        for i in range(n):
-            active[count] = i  # always written, which is quicker than a branch
-            count += np.uint64((X[row, i] != 0) | (state[NONZERO, i] != 0))
-        if s.relative and step == 1:
-            w[n] = y[row]  # Adam would take long to reach a large mean
+        count = _list_active(F, row, active)
+
+        # Predict from the gated features: z = b + Σ w σ(g) f.
         z = w[n]
         for k in range(count):
             i = active[k]
-            if X[row, i] != 1 or state[NONZERO, i]:
-                _standardise(state, i, X[row, i], step)
-            gate = 1 / (1 + np.exp(-g[i])) if s.rule > rules.WORKING else state[GATE, i]
-            inputs[i] = gate * (X[row, i] - state[CENTRE, i]) * state[FACTOR, i]
+            inputs[i] = sigmoid(g[i]) * F[row, i]
             z += w[i] * inputs[i]
+        prediction = sigmoid(z) if s.is_logistic else z
+        errors[row] = prediction - y[row]
 
-        # The gates move on the v of the step before, so the processor need not wait for this one's.
-        if s.rule in (rules.ALGORITHM2, rules.RELEASED) and step > s.warm_up:
-            rules.move_each_step(g, v, n, s.rule, s.gate_rate)
+        # Lower the gates of features with a high v. That of the step before will do.
+        if step > s.warm_up and s.rule == rules.ALGORITHM2:
+            rules.move_by_v(g, v, n, s.gate_rate)
+        if step > s.warm_up and s.rule == rules.RELEASED:
+            rules.move_as_released(g, v, n, s.gate_rate)
 
-        prediction = 1 / (1 + np.exp(-z)) if s.logistic else z
-        error = prediction - y[row]
-        squared_errors += error * error
-        if s.relative:
-            usual = state[SQUARES, n]
-            square = min(error**2, _WILD**2 * usual) if usual and step > _FEW else error**2
-            state[SQUARES, n] += (square - usual) / min(step, 10_000)
-        _adam_step(state, n, _loss_slope(z, prediction, error, s), step, s)
+        # Take a step on the weights.
+        _adam_step(state, n, _loss_slope(z, prediction, y[row], s), step, s, unit)
 
+        # Update u and v of the active features, by Equations 2 and 3.
         for k in range(count):
             i = active[k]
-            if X[row, i]:
-                track(u, v, i, w[i], s.alpha, s.beta)
+            track(u, v, i, w[i], s.alpha, s.beta)
             inputs[i] = 0
 
-        if s.block_rows:
-            observe(sums, X[row], active[:count], y[row], s.logistic)
-            seen = step - s.copied_at
-            if seen % GROUP == 0:
-                close_group(sums, blocks[(seen - 1) // s.block_rows], 1 - seen // GROUP % 2 * 2)
-
-        is_due = step > s.warm_up and step % rules.PRINTED_PERIOD == 0
-        if s.rule in (rules.PRINTED, rules.SOFTMAX) and is_due:
-            rules.move_periodically(g, v[:n], s.rule)
-        if step % 256 == 0:
-            # An average of w over about the latest fifth of the stream, for the working rule.
-            state[AVERAGE] += (w - state[AVERAGE]) * 4 / (step / 256 + 3)
-            state[:U] *= np.abs(state[:U]) >= 1e-200  # denormal numbers are slower than zeros
-    return squared_errors
+        # The rules of the paper's text move the gates only now and then.
+        is_periodic = s.rule in (rules.PRINTED, rules.SOFTMAX)
+        if is_periodic and step > s.warm_up and step % rules.PRINTED_PERIOD == 0:
+            rules.move_periodically(g, v, n, s.rule)
 
 
-@compiled
-def learn_one(
-    state: np.ndarray,
-    x: np.ndarray,
-    y: float,
-    step: int,
-    settings: np.ndarray,
-    sums: np.ndarray,
-    blocks: np.ndarray,
-) -> float:
-    """The same for one example, or −1 if it is not valid, which Python would be slow to check."""
-    X, s = x.astype(np.float64).reshape(1, -1), settings[0]
-    if not np.isfinite(X.sum() + y) or (s.logistic and y not in (0.0, 1.0)):
-        return -1.0
-    return learn(state, X, np.full(1, y), step, settings, sums, blocks)
+@inlined
+def sigmoid(z: float) -> float:
+    """σ(z) = 1 / (1 + exp(−z))."""
+    if z == np.inf:  # a gate that is wide open, which is the usual case, needs no exponential
+        return 1.0
+    return 1 / (1 + np.exp(-z))
+
+
+@inlined
+def _list_active(F: np.ndarray, row: int, active: np.ndarray) -> np.uint64:
+    """Write the numbers of a row's features that are not 0 into ``active``, and say how many."""
+    count = np.uint64(0)
+    for i in range(F.shape[1]):
+        active[count] = i  # always written, which is quicker than a branch
+        count += np.uint64(F[row, i] != 0)
+    return count
+
+
+@inlined
+def _loss_slope(z: float, prediction: float, target: float, s: Any) -> float:
+    """The derivative in the score z of the loss, plus IRM's penalty (error · z)² on one example."""
+    error = prediction - target
+    if not s.irm_penalty:
+        return error
+    curvature = prediction * (1 - prediction) if s.is_logistic else 1.0
+    return error + s.irm_penalty * 2 * error * z * (error + curvature * z)
+
+
+@inlined
+def _adam_step(state: np.ndarray, n: int, slope: float, step: int, s: Any, unit: float) -> None:
+    """One step of Adam on every weight, whose gradient is slope · input + l1 sign(w) + 2 l2 w."""
+    rate = s.learning_rate * unit
+    epsilon = _EPSILON
+    if step < _CORRECTED_STEPS:
+        correction = np.sqrt(1 - _DECAY2 ** float(step))
+        rate = rate * correction / (1 - _DECAY1 ** float(step))
+        epsilon *= correction
+    l1 = s.l1 * unit
+    l2 = s.l2
+    penalised = n + 1 if s.rule == rules.RELEASED else n  # only the released code shrinks the bias
+    w = state[W]
+    first = state[MOMENT1]
+    second = state[MOMENT2]
+    inputs = state[INPUT]
+    for i in range(len(w)):
+        shrink = l1 * np.sign(w[i]) + 2 * l2 * w[i]
+        gradient = (shrink if i < penalised else 0.0) + slope * inputs[i]
+        first[i] = _DECAY1 * first[i] + _GAIN1 * gradient
+        second[i] = _DECAY2 * second[i] + _GAIN2 * gradient * gradient
+        w[i] -= rate * first[i] / (np.sqrt(second[i]) + epsilon)

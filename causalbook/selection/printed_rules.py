@@ -4,29 +4,49 @@ import numpy as np
 
 from causalbook._support.compiler import inlined
 
-GATE_RULES = (None, "working", "printed", "printed_softmax", "printed_algorithm2", "released")
-WORKING, PRINTED, SOFTMAX, ALGORITHM2, RELEASED = range(1, 6)
+# The compiled loop knows a rule by its number. Under NO_RULE it leaves the gates as they are.
+NO_RULE, PRINTED, SOFTMAX, ALGORITHM2, RELEASED = range(5)
+PAPERS_RULES = {
+    "printed": PRINTED,
+    "printed_softmax": SOFTMAX,
+    "printed_algorithm2": ALGORITHM2,
+    "released": RELEASED,
+}
 PRINTED_PERIOD = 50_000  # steps between two moves, as in the paper's text
 
 
 @inlined
-def move_each_step(g: np.ndarray, v: np.ndarray, n: int, rule: int, rate: float) -> None:
-    """g ← g − scale · (v − centre), for the first ``n`` features."""
-    total = squares = 0.0
+def move_by_v(g: np.ndarray, v: np.ndarray, n: int, rate: float) -> None:
+    """g ← g − rate · v for the first ``n`` features, as Algorithm 2 prints it."""
     for i in range(n):
-        total, squares = total + v[i], squares + v[i] ** 2
-    if rule == RELEASED:
-        centre, scale = (1 + rate) * total / n, 1 / np.sqrt(squares)
-    else:
-        centre, scale = 0.0, rate
-    for i in range(n if squares else 0):
+        g[i] -= rate * v[i]
+
+
+@inlined
+def move_as_released(g: np.ndarray, v: np.ndarray, n: int, margin: float) -> None:
+    """g ← g − (v − (1 + margin) · mean v) / ‖v‖, as in the authors' code."""
+    total = 0.0
+    squares = 0.0
+    for i in range(n):
+        total += v[i]
+        squares += v[i] ** 2
+    if squares == 0:
+        return
+    centre = (1 + margin) * total / n
+    scale = 1 / np.sqrt(squares)
+    for i in range(n):
         g[i] -= scale * (v[i] - centre)
 
 
 @inlined
-def move_periodically(g: np.ndarray, v: np.ndarray, rule: int) -> None:
+def move_periodically(g: np.ndarray, v: np.ndarray, n: int, rule: int) -> None:
     """g ← g − softmax(v), or g ← g − (v − mean v) / ‖v‖²: the two rules of the paper's text."""
-    move = np.exp(v - v.max()) if rule == SOFTMAX else v - v.mean()
-    divisor = move.sum() if rule == SOFTMAX else (v * v).sum()
-    for i in range(len(v) if divisor else 0):
-        g[i] -= move[i] / divisor
+    if rule == SOFTMAX:
+        move = np.exp(v[:n] - v[:n].max())
+        divisor = move.sum()
+    else:
+        move = v[:n] - v[:n].mean()
+        divisor = (v[:n] * v[:n]).sum()
+    if divisor > 0:
+        for i in range(n):
+            g[i] -= move[i] / divisor
