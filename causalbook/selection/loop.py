@@ -64,7 +64,7 @@ def learn_rows(
             if is_relative:
                 _learn_in_the_errors_units(learners[k], F, targets, errors, step, s)
             else:
-                algorithm2.learn(learners[k], F, targets, errors, step, s, 1.0)
+                algorithm2.learn(learners[k], F, targets, errors, step, s)
             _add_errors(learners[k, TOTALS], errors[: len(targets)])
         add_targets(learners[0, TARGETS], targets)
         if sums.size:
@@ -102,6 +102,7 @@ def _learn_in_the_errors_units(
 ) -> None:
     """Algorithm 2 with the recent errors' root mean square as the target's unit."""
     n = F.shape[1]
+    active = np.empty(n + 1, np.uint32)
     if step == 0:
         state[W, n] = y[0]  # Adam would take long to reach a large mean
     for row in range(len(y)):
@@ -114,18 +115,19 @@ def _learn_in_the_errors_units(
             square = min(square, WILD**2 * usual)  # one wild target must not set the unit
         usual += (square - usual) / min(step + 1, _ERROR_MEMORY)
         state[TOTALS, USUAL_SQUARE] = usual
-        here = slice(row, row + 1)
-        algorithm2.learn(state, F[here], y[here], errors[here], step, s, np.sqrt(usual))
         step += 1
+        errors[row] = algorithm2.learn_row(state, F[row], y[row], step, s, np.sqrt(usual), active)
 
 
 @inlined
 def _add_errors(totals: np.ndarray, errors: np.ndarray) -> None:
     squared_errors = totals[SQUARED_ERRORS]
+    mistakes = 0
     for error in errors:
         squared_errors += error * error
+        mistakes += 1 if abs(error) > _EVEN_ODDS else 0
     totals[SQUARED_ERRORS] = squared_errors
-    totals[MISTAKES] += np.count_nonzero(np.abs(errors) > _EVEN_ODDS)
+    totals[MISTAKES] += mistakes
 
 
 @compiled

@@ -15,11 +15,16 @@ def add_targets(sums: np.ndarray, y: np.ndarray) -> None:
     if sums[ROWS] == 0:
         sums[FIRST] = y[0]
         sums[LAST] = y[0]
+    _, first, last, total, squares, jumps = sums[: JUMPS + 1]
     for target in y:
-        sums[SUM] += target - sums[FIRST]
-        sums[SQUARES] += (target - sums[FIRST]) ** 2
-        sums[JUMPS] += (target - sums[LAST]) ** 2
-        sums[LAST] = target
+        total += target - first
+        squares += (target - first) ** 2
+        jumps += (target - last) ** 2
+        last = target
+    sums[LAST] = last
+    sums[SUM] = total
+    sums[SQUARES] = squares
+    sums[JUMPS] = jumps
     sums[ROWS] += len(y)
 
 
