@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from causalbook.selection import loop
 from causalbook.selection.algorithm2 import G, W
 from causalbook.selection.watch import Watch
@@ -40,12 +38,7 @@ def _upgrade_format_3(learner: Any, old: dict[str, Any]) -> None:
     state[loop.TOTALS, loop.USUAL_SQUARE] = old["state_"][_SQUARES, n]
     learner._scales = old["state_"][_SCALES, :n].copy()
 
-    v, v_iid, is_restless, shut_at = old["_evidence"]
-    with np.errstate(all="ignore"):
-        ratio = v / v_iid
-    # It kept no threshold, but only which weights had passed theirs. −∞ keeps their verdicts.
-    threshold = np.where(is_restless == 1, -np.inf, np.nan)
-    evidence = {"v": v, "v_iid": v_iid, "ratio": ratio, "threshold": threshold, "shut_at": shut_at}
+    evidence = dict(zip(("v", "v_iid", "is_restless", "shut_at"), old["_evidence"], strict=True))
     learner._evidence = evidence
     if old["_block_rows"]:  # its blocks lack the gain's sums, so a new copy starts on new ones
         learner._freeze_a_copy(Watch(learner.steps_, old["_block_rows"]))

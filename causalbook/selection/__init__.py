@@ -19,6 +19,7 @@ from causalbook._support.pickling import packed, unpacked
 from causalbook._support.validation import off_device, validate_data, whole_or_nothing
 from causalbook.selection import algorithm2, frozen_copy, loop, simple_rule, working_rule
 from causalbook.selection.algorithm2 import G, U, V, W
+from causalbook.selection.allowances import Circumstances
 from causalbook.selection.prices import TRIAL_STEPS, Trial, price
 from causalbook.selection.printed_rules import NO_RULE, PAPERS_RULES, PRINTED_PERIOD
 from causalbook.selection.sorted_targets import looks_sorted
@@ -274,12 +275,12 @@ class OnlineLearner(BaseEstimator):
             groups = self._watch.block_rows // frozen_copy.GROUP
             self._shut(shut, blocks.mean[:, shut].mean(0) / groups)
 
-    def _circumstances(self, is_shut: np.ndarray) -> working_rule.Circumstances:
+    def _circumstances(self, is_shut: np.ndarray) -> Circumstances:
         settings, is_relative = self._how
         unit = np.sqrt(self.state_[0, loop.TOTALS, loop.USUAL_SQUARE]) if is_relative else 1
         step_size = settings["learning_rate"] * unit * self._scales[FACTOR]
         is_number = self._scales[NONZERO] > 0
-        return working_rule.Circumstances(self._watch.block_rows, step_size, is_number, is_shut)
+        return Circumstances(self._watch.block_rows, step_size, is_number, is_shut)
 
     def _shut(self, features: np.ndarray, means: np.ndarray) -> None:
         """Make a twin, and shut the gates. The bias takes over what they added on average."""
@@ -337,9 +338,8 @@ class OnlineLearner(BaseEstimator):
 
     def _why_gates_are_idle(self) -> str | None:
         if self.gate_rule in _OUR_RULES:
-            if np.isnan(self._column("v")).all():
-                return "it first looks 2,048 steps after a warm_up of 8,192 or more. Give it more rows"
-            return None
+            why = "it first looks 2,048 steps after a warm_up of 8,192 or more. Give it more rows"
+            return why if np.isnan(self._column("v")).all() else None
         if np.isposinf(self.state_[0, G]).any():
             return "it was set after learning began. Call fit to start afresh"
         period = PRINTED_PERIOD if self.gate_rule in ("printed", "printed_softmax") else 1
@@ -374,9 +374,11 @@ class OnlineLearner(BaseEstimator):
         """What our rule last saw of each feature, or what it saw as it shut one.
 
         ``v`` is the variance of the feature's weight over blocks of rows, and ``v_iid`` what chance
-        would give. A feature is shut, at the step ``shut_at``, if their ``ratio`` is above the
-        ``threshold`` plus the working rule's allowances, which have a column each. The ``verdict``
-        is ``"cannot tell"`` if only the allowances spare it, and ``"untested"`` before the first
+        would give. The simple rule shuts a feature, at the step ``shut_at``, if their ``ratio`` is
+        above the ``threshold``. The working rule first takes out any change that all the weights
+        share, which leaves ``own_ratio``. It shuts the feature if that is above the threshold plus
+        the largest of five allowances, which have a column each. The ``verdict`` is
+        ``"cannot tell"`` for a restless weight that it spares, and ``"untested"`` before the first
         look, or for a feature that has not varied.
 
         ``price`` is what shutting has cost on this stream: the percentage points of accuracy, or
@@ -385,8 +387,7 @@ class OnlineLearner(BaseEstimator):
         """
         check_is_fitted(self, "state_")
         v = self._column("v")
-        is_restless = self._column("ratio") > self._column("threshold")
-        cases = self.gates_ <= _SHUT, np.isnan(v), is_restless
+        cases = self.gates_ <= _SHUT, np.isnan(v), self._column("is_restless") == 1
         table = {
             "v": v,
             "v_iid": self._column("v_iid"),
@@ -394,8 +395,8 @@ class OnlineLearner(BaseEstimator):
             "shut_at": pd.array(self._column("shut_at"), "Int64"),
             "price": self._priced_evidence()["price"],
         }
-        allowances = working_rule.ALLOWANCES if self.gate_rule == "working" else ()
-        table |= {name: self._column(name) for name in ("ratio", "threshold", *allowances)}
+        further = working_rule.COLUMNS if self.gate_rule == "working" else ()
+        table |= {name: self._column(name) for name in ("ratio", "threshold", *further)}
         return pd.DataFrame(table, getattr(self, "feature_names_in_", None)).rename_axis("feature")
 
     def _row(self, row: int) -> np.ndarray:

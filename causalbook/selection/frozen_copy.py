@@ -39,7 +39,7 @@ class Blocks(NamedTuple):
     mean: np.ndarray
     alternating: np.ndarray
 
-    def columns(self, which: slice) -> Self:
+    def columns(self, which: slice | list[int]) -> Self:
         """The same for some of the features."""
         return type(self)(*(sums[:, which] for sums in self))
 

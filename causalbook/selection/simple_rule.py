@@ -12,7 +12,7 @@ LEAST_RATIO = 1.5  # of v to v_iid, which rows that are a little alike can reach
 
 
 class Movement(NamedTuple):
-    """How each weight moves. ``path`` is (blocks, features), and the rest have one for each feature.
+    """How each weight moves. ``path`` is (blocks, features), and the rest are (features,).
 
     The path is the weight's move in each block, in standard errors. ``noise`` is the variance that
     chance gives a block's pull, and ``freedom`` the number of blocks that it rests on, less one.
@@ -25,14 +25,16 @@ class Movement(NamedTuple):
 
     @property
     def ratio(self) -> np.ndarray:
-        """v / v_iid, which is near 1 if the order of the rows means nothing."""
+        """The ratio v / v_iid, which is near 1 if the order of the rows means nothing."""
         return np.mean(self.path**2, axis=0)
 
 
 def movement(blocks: Blocks) -> Movement:
-    """With Q and H for a block's pull and curvature, and s = H / ΣH for its share,
+    """Each weight's movement over the blocks.
 
-    noise = mean (1 − s) Σq²,    path = (Q − s ΣQ) / √noise,    v_iid = noise / (mean H)².
+    With Q and H for a block's pull and curvature, and s = H / ΣH for its share,
+
+        noise = mean (1 − s) Σq²,    path = (Q − s ΣQ) / √noise,    v_iid = noise / (mean H)².
 
     A Newton step on one block would move the weight by −Q / H, and v is the variance of that.
     """
@@ -56,15 +58,18 @@ def threshold(freedom: np.ndarray) -> np.ndarray:
 
 def evidence(moves: Movement) -> dict[str, np.ndarray]:
     """The numbers by which the rule judges, by their names in the learner's report."""
+    ratio = moves.ratio
+    allowed = threshold(moves.freedom)
     return {
-        "v": moves.ratio * moves.v_iid,
+        "v": ratio * moves.v_iid,
         "v_iid": moves.v_iid,
-        "ratio": moves.ratio,
-        "threshold": threshold(moves.freedom),
+        "ratio": ratio,
+        "threshold": allowed,
+        "is_restless": ratio > allowed,
     }
 
 
 def judge(blocks: Blocks) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """The evidence on each feature, and whether it is to be shut."""
     found = evidence(movement(blocks))
-    return found, found["ratio"] > found["threshold"]
+    return found, found["is_restless"]

@@ -6,7 +6,9 @@ from causalbook._support.compiler import inlined
 
 # The cells of the running sums. Targets are measured from the first, which keeps their precision.
 ROWS, FIRST, LAST, SUM, SQUARES, JUMPS = range(6)
-_LEAST_JUMPS = 0.002  # as when each of two labels lasts for 1,000 rows, in which the bias moves by 1
+_LEAST_JUMPS = (
+    0.002  # as when each of two labels lasts for 1,000 rows, in which the bias moves by 1
+)
 
 
 @inlined

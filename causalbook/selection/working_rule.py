@@ -1,9 +1,51 @@
-from typing import NamedTuple
+"""The working rule: the simple rule, with a bar that is raised by the largest of five allowances."""
+
 import numpy as np
-ALLOWANCES=()
-class Circumstances(NamedTuple):
-    block_rows: int
-    step_size: np.ndarray
-    is_number: np.ndarray
-    is_shut: np.ndarray
-def judge(b,c): return {"v":np.ones(len(c.is_shut))}, c.is_shut
+
+from causalbook.selection import allowances, gain, simple_rule
+from causalbook.selection.allowances import Circumstances, Look
+from causalbook.selection.frozen_copy import Blocks
+
+ALLOWANCES = {
+    "jitter": allowances.jitter,
+    "unsettled": allowances.unsettled,
+    "spread": allowances.spread,
+    "wander": allowances.wander,
+    "leak": allowances.leak,
+}
+COLUMNS = ("own_ratio", *ALLOWANCES)  # which it adds to the simple rule's evidence
+
+
+def judge(blocks: Blocks, circumstances: Circumstances) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """The evidence on each feature, and whether it is shut, now or already.
+
+    A feature is shut if own_ratio > threshold + its largest allowance. ``own_ratio`` is v / v_iid
+    without any change that all the weights share. The last column of ``blocks`` is the gain's.
+    """
+    features = blocks.columns(np.s_[:-1])
+    moves = simple_rule.movement(features)
+    found = simple_rule.evidence(moves)
+    threshold = found["threshold"]
+    is_open = ~circumstances.is_shut
+
+    restless = _most_restless_first(moves.ratio, threshold, is_open)
+    if restless.size and gain.could_explain(blocks, restless[0]):
+        moves = gain.refitted(moves, blocks)
+    own_ratio = moves.ratio
+    found["own_ratio"] = own_ratio
+    found |= {name: np.full(len(own_ratio), np.nan) for name in ALLOWANCES}
+
+    # In this order, a drifting feature is shut before those to which its drift leaks are judged.
+    look = Look(features, moves, circumstances)
+    for j in _most_restless_first(own_ratio, threshold, is_open):
+        for name, allowance in ALLOWANCES.items():
+            found[name][j] = allowance(look, j)
+        largest = max(found[name][j] for name in ALLOWANCES)
+        look.is_shut[j] = own_ratio[j] > threshold[j] + largest
+    return found, look.is_shut
+
+
+def _most_restless_first(ratio: np.ndarray, threshold: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """The features whose ratio is above their threshold."""
+    restless = np.flatnonzero((ratio > threshold) & among)
+    return restless[np.argsort(-ratio[restless], kind="stable")]
