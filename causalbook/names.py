@@ -14,6 +14,7 @@ _METHODS = {
     "oracle_irm_v1": ("Oracle IRM, rule 1", 2),
     "oracle_irm_v2": ("Oracle IRM, rule 2", 4),
     "variance_gating": ("Gating", 5),
+    "variance_gating_simple": ("Gating, simple rule", 7),
     "variance_gating_released": ("Gating, as released", 6),
     "variance_gating_printed": ("Gating, as printed", 0),
     "variance_gating_printed_softmax": ("Gating, as printed (softmax)", 3),

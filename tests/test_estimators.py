@@ -100,7 +100,7 @@ def test_an_update_that_is_refused_or_interrupted_changes_nothing(model, rng):
 
     def interrupt(frame, event, _):
         is_ours = "causalbook" in frame.f_globals.get("__name__", "")
-        is_update = frame.f_code.co_name in ("add", "advance", "_look_and_record")
+        is_update = frame.f_code.co_name in ("add", "_add", "advance", "_look_and_record")
         if event == "return" and is_ours and is_update:
             raise KeyboardInterrupt
 

@@ -10,7 +10,15 @@ from causalbook.selection.watch import Watch
 _AVERAGE = 7
 _SCALES = slice(8, 12)
 _SQUARES = 10  # in the bias's column, the mean square of the recent errors
-_RETIRED = "squared_errors_", "_settings", "_checked", "_blocks", "_copied_at", "_block_rows"
+_RETIRED = (
+    "steps_",
+    "squared_errors_",
+    "_settings",
+    "_checked",
+    "_blocks",
+    "_copied_at",
+    "_block_rows",
+)
 
 
 def upgrade(learner: Any) -> None:
@@ -21,11 +29,11 @@ def upgrade(learner: Any) -> None:
     for name in _RETIRED:
         vars(learner).pop(name, None)
     learner._start()
-    learner.steps_ = old["steps_"]
     learner._records = tuple(old.get("_records", ()))
     state = learner.state_[0]
     state[: G + 1] = old["state_"][: G + 1]
     state[loop.AVERAGE] = old["state_"][W]
+    state[loop.TOTALS, loop.STEPS] = old["steps_"]
     state[loop.TOTALS, loop.SQUARED_ERRORS] = old.get("squared_errors_", 0)
     if "_sums" in old:
         _upgrade_format_3(learner, old)

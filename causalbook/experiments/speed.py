@@ -57,19 +57,22 @@ def _seconds_a_call(learn: Callable[[Any, Any], Any], examples: list) -> float:
 
 
 def learner() -> pd.DataFrame:
-    """The :func:`ratios` for one step of logistic regression with l1. Ours also runs its gates.
+    """The :func:`ratios` for one step of logistic regression with l1. Ours also updates u and v.
 
-    In a batch the peer is scikit-learn, and a call at a time it is River.
+    In a batch the peer is scikit-learn, against Algorithm 2 alone and with the working rule. Each
+    gets the rows in the type that it is quickest on. A call at a time, the peer is River.
     """
     from river import linear_model
 
     steps = ColoredMDP().draw(_BATCH_STEPS)
-    X = steps.one_hot().astype(float)
+    flags = steps.one_hot()
+    X = flags.astype(float)
     y = steps.label
     sgd = SGDClassifier(
         "log_loss", penalty="l1", learning_rate="constant", eta0=1e-3, shuffle=False
     )
-    our_step = seconds(lambda: OnlineLearner("working").fit(X, y), repeats=5) / len(y)
+    alone_step = seconds(lambda: OnlineLearner().fit(flags, y), repeats=5) / len(y)
+    gated_step = seconds(lambda: OnlineLearner("working").fit(flags, y), repeats=5) / len(y)
     sgd_step = seconds(lambda: sgd.partial_fit(X, y, classes=[0, 1]), repeats=5) / len(y)
 
     labels = y[:_SINGLE_STEPS].astype(bool).tolist()
@@ -80,7 +83,8 @@ def learner() -> pd.DataFrame:
     our_call = _seconds_a_call(OnlineLearner("working").partial_fit, as_arrays)
     return pd.concat(
         [
-            ratios("learner step", our_step, {"SGDClassifier": sgd_step}),
+            ratios("learner step, no gates", alone_step, {"SGDClassifier": sgd_step}),
+            ratios("learner step", gated_step, {"SGDClassifier": sgd_step}),
             ratios("learner call", our_call, {"River": river_call}),
         ]
     )

@@ -37,7 +37,10 @@ def _gate_rules(steps: int) -> dict[str, dict[str, Any]]:
 
     The printed rules begin half way. The released one has a long warm-up, then a short burst.
     """
-    rules: dict[str, dict[str, Any]] = {"variance_gating": {"gate_rule": "working"}}
+    rules: dict[str, dict[str, Any]] = {
+        "variance_gating": {"gate_rule": "working"},
+        "variance_gating_simple": {"gate_rule": "simple"},
+    }
     for rule in ("printed", "printed_softmax", "printed_algorithm2"):
         rules[f"variance_gating_{rule}"] = {"gate_rule": rule, "warm_up": steps // 2}
     warm_up = _RELEASED_WARM_UPS * steps

@@ -36,6 +36,7 @@ _PAPERS_WARM_UP = 500_000  # half of the million steps of Table 1
 _CELLS_AT_ONCE = 2**17  # made into dense floats, which then stay in the processor's cache
 _SHUT = 0.1  # a gate under this counts as shut; the paper's rules never close one altogether
 _PLAIN_TYPES = "?BilLfd"  # NumPy's letters for the types of row that the compiled loop takes
+_NUMBERS = int, float, np.number, np.bool_
 _PARTS = {"watch": Watch, "trial": Trial}
 
 
@@ -47,7 +48,8 @@ class OnlineLearner(BaseEstimator):
     that is not 0 or 1 is standardised as it comes, so its units do not matter, and a value that is
     over ten usual sizes from its mean is not learnt from. Memory is bounded. A learner that is
     being fed by ``partial_fit`` holds its first and last target, and sums over its last seven rows
-    or fewer. A call that fails or is interrupted changes nothing.
+    or fewer. A call that fails or is interrupted changes nothing, but that a single row may have
+    been learnt whole: ``steps_`` tells.
 
     Parameters
     ----------
@@ -127,29 +129,14 @@ class OnlineLearner(BaseEstimator):
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Go on with one example or many. How the stream is cut does not change the result."""
-        if not self._learnt_one_quickly(X, y):
-            with whole_or_nothing(self):
-                self._learn(X, y)
+        is_routine = _parameters(self) == self._checked and self._is_plain(X, 1)
+        if is_routine and isinstance(y, _NUMBERS):
+            memory = self.state_, self._scales, self._sums
+            if loop.learn_one(*memory, X, float(y), self._pause, self._watch.copied_at, *self._how):
+                return self
+        with whole_or_nothing(self):
+            self._learn(X, y)
         return self
-
-    def _learnt_one_quickly(self, x: Any, y: Any) -> bool:
-        """Learn a plain example by one compiled call, unless something needs Python's attention."""
-        if _parameters(self) != self._checked or self.steps_ + 1 >= self._pause:
-            return False
-        if not (self._is_plain(x, 1) and isinstance(y, (int, float, np.number, np.bool_))):
-            return False
-        state = self.state_.copy()
-        scales = self._scales.copy()
-        sums = self._sums.copy()
-        copied_at = self._watch.copied_at
-        if not loop.learn_one(state, scales, sums, x, float(y), self.steps_, copied_at, *self._how):
-            return False
-        # Python takes Ctrl-C only at a call or a loop, so it cannot come between these.
-        self.state_ = state
-        self._scales = scales
-        self._sums = sums
-        self.steps_ += 1
-        return True
 
     def _learn(self, X: Any, y: Any) -> None:
         settings = self._checked_settings()
@@ -174,8 +161,7 @@ class OnlineLearner(BaseEstimator):
             dense = rows[start:stop].toarray() if sparse.issparse(rows) else rows[start:stop]
             examples = np.require(dense, float, ["C", "W"]), targets[start:stop]
             memory = self.state_, self._scales, self._sums
-            loop.learn_rows(*memory, *examples, self.steps_, self._watch.copied_at, *self._how)
-            self.steps_ += len(dense)
+            loop.learn_rows(*memory, *examples, self._watch.copied_at, *self._how)
             start = stop
             if self.steps_ == self._pause:
                 self._look_and_record()
@@ -214,7 +200,6 @@ class OnlineLearner(BaseEstimator):
         weight = 1 if self.gate_rule == "released" else 0
         g = 0 if self.gate_rule in PAPERS_RULES else np.inf  # half open, or wide open
         self.state_ = loop.starting_learners(n, weight, g)
-        self.steps_ = 0
         self._scales = starting_scales(n)
         self._records: tuple[tuple[int, np.ndarray], ...] = ()
         self._trials: tuple[Trial, ...] = ()  # one for each twin, oldest first
@@ -427,6 +412,11 @@ class OnlineLearner(BaseEstimator):
         """The score of a row of zeros."""
         bias = self.state_[0, W, self.n_features_in_]
         return bias - self.weights_ * self.gates_ @ self._scales[CENTRE]
+
+    @property
+    def steps_(self) -> int:
+        """How many rows have been learnt."""
+        return int(self.state_[0, loop.TOTALS, loop.STEPS])
 
     @property
     def squared_errors_(self) -> float:

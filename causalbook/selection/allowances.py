@@ -71,8 +71,8 @@ def _positive(values: np.ndarray) -> np.ndarray:
 def jitter(look: Look, j: int) -> float:
     """The learner's own noise, which a TD target inherits: 1.5 · (η / 2) √(block rows / v_iid).
 
-    Adam's steps of size η keep up a variance of η σ / 2 in a weight, where σ = √(block rows · v_iid)
-    is the standard error that a single row would give it.
+    Adam's steps of size η keep up a variance of η σ / 2 in a weight. Here σ is the standard error
+    that a single row would give it, √(block rows · v_iid).
     """
     return JITTER * look.step_size[j] / 2 * np.sqrt(look.block_rows / look.moves.v_iid[j])
 

@@ -19,8 +19,8 @@ from causalbook.selection.standardising import WILD, standardised
 # A learner's state has three more rows than Algorithm 2 needs.
 AVERAGE = algorithm2.INPUT + 1  # of w, from which the frozen copy is made
 TARGETS = AVERAGE + 1  # its first cells hold the sums that show a sorted stream
-TOTALS = TARGETS + 1  # its first cells hold these, of the errors:
-SQUARED_ERRORS, MISTAKES, USUAL_SQUARE = range(3)
+TOTALS = TARGETS + 1  # its first cells hold these:
+STEPS, SQUARED_ERRORS, MISTAKES, USUAL_SQUARE = range(4)
 
 TIDY_EVERY = 256  # steps; often enough for the average, and seldom enough to cost nothing
 _AVERAGE_SPEED = 4  # the average is then of about the latest fifth of the stream
@@ -44,7 +44,6 @@ def learn_rows(
     sums: np.ndarray,
     X: np.ndarray,
     y: np.ndarray,
-    step: int,
     copied_at: int,
     settings: np.ndarray,
     is_relative: bool,
@@ -54,6 +53,7 @@ def learn_rows(
     ``sums`` are those of the frozen copy that was made at the step ``copied_at``, or empty.
     """
     s = settings[0]
+    step = int(learners[0, TOTALS, STEPS])
     errors = np.empty(min(len(y), TIDY_EVERY))
     start = 0
     while start < len(y):
@@ -73,6 +73,7 @@ def learn_rows(
         start = stop
         if step % TIDY_EVERY == 0:
             _tidy(learners, step)
+    learners[0, TOTALS, STEPS] = step
 
 
 @compiled
@@ -82,17 +83,22 @@ def learn_one(
     sums: np.ndarray,
     x: np.ndarray,
     y: float,
-    step: int,
+    pause: int,
     copied_at: int,
     settings: np.ndarray,
     is_relative: bool,
 ) -> bool:
-    """The same for one example, unless it is not valid, which Python would be slow to check."""
+    """The same for one example, unless it is not valid or would reach the step ``pause``.
+
+    Python would be slow to check those. It is one call, so Ctrl-C cannot leave it half done.
+    """
+    if learners[0, TOTALS, STEPS] + 1 >= pause:
+        return False
     X = x.astype(np.float64).reshape(1, -1)
     is_label = y == 0 or y == 1
     if not np.isfinite(X.sum() + y) or (settings[0].is_logistic and not is_label):
         return False
-    learn_rows(learners, scales, sums, X, np.full(1, y), step, copied_at, settings, is_relative)
+    learn_rows(learners, scales, sums, X, np.full(1, y), copied_at, settings, is_relative)
     return True
 
 

@@ -1,4 +1,4 @@
-"""The working rule: the simple rule, with a bar that is raised by the largest of five allowances."""
+"""The working rule: the simple rule, with its bar raised by the largest of five allowances."""
 
 import numpy as np
 

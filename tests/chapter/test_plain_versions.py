@@ -16,7 +16,7 @@ from causalbook.pwb import PRINTED, BlockEvaluator, Network, Search
 from causalbook.pwb.evaluators import FixedSampleEvaluator
 from causalbook.pwb.readout import Readout
 from causalbook.readout import objections, restless
-from causalbook.selection import OnlineLearner, working_rule
+from causalbook.selection import OnlineLearner, frozen_copy
 from causalbook.stability.auditing.basis import Basis
 from causalbook.stability.auditing.design import build
 from causalbook.stability.auditing.fitting import Regression
@@ -25,7 +25,6 @@ from causalbook.stability.regression import LINEAR
 from causalbook.stability.tracking import drift
 from causalbook.stability.tracking.tracker import Block, block_sums
 from causalbook.worlds.mdp import IMAGE_LATENT, ColoredMDP, ImageStream
-from causalbook.worlds.streams import STREAMS
 from tests.readout.test_readout import stream
 
 BOOK = Path(__file__).parents[2] / "book"
@@ -49,36 +48,18 @@ def test_the_gated_learner():
     assert np.ptp(gates) > 0.01
 
 
-def test_the_working_rules_sums(rng):
-    X = np.c_[rng.normal(5, 3, 10_240), rng.random((10_240, 3)) < 0.2]
-    y = X @ [0.2, 1, -1, 0] + rng.logistic(size=len(X)) > 1
-    learner = OnlineLearner("working").partial_fit(X[:8192], y[:8192])
-    (*w, at_origin), (*origin, _) = learner._sums[[working_rule.COPY, working_rule.ORIGIN]]
-    rows, labels = X[8192:] - origin, y[8192:]
-    sums = plain("feature_selection", "block_sums")(rows, labels, w, at_origin, 128)
-    fast = learner.partial_fit(X[8192:], labels)._blocks[:16]
-    np.testing.assert_allclose(sums, fast.swapaxes(0, 1), atol=1e-9)
-
-
-def test_the_working_rules_decisions(monkeypatch):
-    slow, fast, looks = plain("feature_selection", "working_rule"), working_rule.judge, []
-
-    def both(blocks, block_rows, step_size, is_number, is_shut):
-        *_, is_restless, shut = fast(blocks, block_rows, step_size, is_number, is_shut)
-        expected = slow(*blocks.swapaxes(0, 1), block_rows, step_size, is_number)
-        assert np.flatnonzero(shut).tolist() == sorted(expected)
-        looks.append((shut.sum(), (is_restless & ~shut).sum()))
-        return *_, is_restless, shut & False  # so that every look starts from open gates
-
-    monkeypatch.setattr(working_rule, "judge", both)
-    for name, draw in STREAMS.items():
-        if not name.startswith(("td", "flights", "police")):
-            X, y, _, loss, _ = draw(np.random.default_rng(0), 100_000)
-            OnlineLearner("working", loss=loss).fit(X, y)
-    steps = ColoredMDP().draw(100_000)
-    OnlineLearner("working").fit(steps.one_hot(), steps.label)
-    shut, spared = np.transpose(looks)
-    assert {0, 1, 2} <= set(shut) and np.count_nonzero(spared) > 10
+def test_the_simple_rule(rng):
+    X = np.c_[rng.normal(5, 3, 10_240), rng.random((10_240, 3)) < 0.3]
+    flipping = 3 * (-1) ** (np.arange(len(X)) // 500) * X[:, 3]
+    y = X @ [0.2, 1, -1, 0] + flipping + rng.logistic(size=len(X)) > 1
+    learner = OnlineLearner("simple").partial_fit(X[:8192], y[:8192])
+    (*w, at_origin), (*origin, _) = learner._sums[[frozen_copy.COPY, frozen_copy.ORIGIN]]
+    sums = plain("feature_selection", "block_sums")(X[8192:] - origin, y[8192:], w, at_origin, 128)
+    slow = plain("feature_selection", "simple_rule")(*sums)
+    fast = learner.partial_fit(X[8192:], y[8192:]).report()
+    numbers = ["v", "v_iid", "ratio", "threshold"]
+    np.testing.assert_allclose(fast[numbers], slow[numbers])
+    assert slow.shut.tolist() == (learner.gates_ == 0).tolist() == [False, False, False, True]
 
 
 def test_irm():

@@ -1,3 +1,4 @@
+import copy
 import warnings
 
 import numpy as np
@@ -8,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, softmax
 
-from causalbook.selection import GATE_RULES, OnlineLearner
+from causalbook.selection import GATE_RULES, OnlineLearner, loop
 from causalbook.worlds.mdp import ColoredMDP
 from tests.test_variance import equations_2_and_3
 
@@ -158,3 +159,61 @@ def test_a_single_example_that_is_refused_changes_nothing(x, y):
     with pytest.raises(ValueError):
         learner.partial_fit(np.array(x, float), y)
     assert learner.steps_ == 1 and np.array_equal(learner.state_, before)
+
+
+@pytest.mark.parametrize(("share", "factor"), [(0.001, 100), (0.005, 1000), (0.002, -50)])
+@pytest.mark.parametrize("rule", [None, "working"])
+def test_mistyped_values_leave_the_weights_as_they_were(rng, rule, share, factor):
+    X = rng.normal(170, 12, (40_000, 2))
+    y = X @ [0.8, -0.3] + rng.normal(0, 6, len(X))
+    is_mistyped = rng.random(len(X)) < share
+    is_mistyped[5] = True
+    X[is_mistyped, 0] *= factor
+    learner = OnlineLearner(rule, loss="squared").fit(X, y)
+    assert learner.weights_ * learner.gates_ == pytest.approx([0.8, -0.3], abs=0.08)
+
+
+def test_a_feature_that_really_moves_far_is_followed(rng):
+    X = rng.normal(size=(40_000, 1)) * np.repeat([1, 100], 20_000)[:, None]
+    learner = OnlineLearner(loss="squared").fit(X, 2 * X[:, 0] + rng.normal(size=len(X)))
+    assert learner.weights_ == pytest.approx([2], abs=0.1)
+
+
+@pytest.mark.parametrize("loss", ["log", "squared"])
+@pytest.mark.parametrize("pieces", [1, 40, 20_000])
+def test_rows_that_are_sorted_by_their_target_are_objected_to(rng, loss, pieces):
+    X = rng.normal(size=(20_000, 2))
+    y = X[:, 0] + rng.normal(size=len(X))
+    y = y > 0.5 if loss == "log" else y + 1e9
+
+    def feed(order):
+        learner = OnlineLearner(loss=loss)
+        for rows in np.split(order, pieces) if pieces < len(y) else order:
+            learner.partial_fit(X[rows], y[rows])
+
+    with pytest.warns(UserWarning, match="sorted"):
+        feed(np.argsort(y))
+    with warnings.catch_warnings(action="error"):
+        feed(np.arange(len(y)))
+
+
+@pytest.mark.parametrize("calls", [1, 2, 5])
+def test_an_interrupted_batch_of_any_size_can_be_retried(monkeypatch, calls):
+    steps = ColoredMDP((0.6, 0.99), switch=2e-3).draw(12_000)
+    X, y = steps.one_hot(), steps.label
+    learner = OnlineLearner("working", record_every=100).partial_fit(X[:10_000], y[:10_000])
+    whole = copy.deepcopy(learner).partial_fit(X[10_000:], y[10_000:])
+    assert learner.gates_.all() and not whole.gates_.all()
+    learn_rows, made = loop.learn_rows, []
+
+    def interrupted(*arguments):
+        made.append(learn_rows(*arguments))
+        if len(made) == calls:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "learn_rows", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        learner.partial_fit(X[10_000:], y[10_000:])
+    learner.partial_fit(X[10_000:], y[10_000:])
+    assert np.array_equal(learner.state_, whole.state_)
+    assert learner.report().equals(whole.report()) and learner.history_.equals(whole.history_)

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import sparse
+from scipy import signal, sparse, stats
 
 from causalbook.experiments._jobs.linear import on_stream
-from causalbook.selection import OnlineLearner, working_rule
+from causalbook.selection import OnlineLearner, gain, prices, working_rule
 from causalbook.worlds.mdp import ColoredMDP
 from causalbook.worlds.streams import LATER_STREAMS, STREAMS, _simulated
 
@@ -29,7 +29,7 @@ def gated(**settings):
 
 @pytest.mark.parametrize("stream", [name for name in STREAMS if name not in LATER_STREAMS])
 def test_design_streams_lose_what_drifts_and_steady_ones_are_learnt_as_with_no_gates(stream):
-    plain, working, _ = on_stream(stream, seed=0, steps=300_000).itertuples()
+    plain, working, *_ = on_stream(stream, seed=0, steps=300_000).itertuples()
     assert (working.shut_rightly, working.shut_wrongly) == (working.spurious, 0)
     assert (working.loss == pytest.approx(plain.loss, rel=1e-9)) == (working.spurious == 0)
 
@@ -43,10 +43,11 @@ def test_design_streams_lose_what_drifts_and_steady_ones_are_learnt_as_with_no_g
         ({"latent": [0.85]}, 1_000_000, [], 85),
     ],
 )
-def test_the_papers_world(world, steps, shut, best):
+@pytest.mark.parametrize("rule", ["simple", "working"])
+def test_the_papers_world(rule, world, steps, shut, best):
     world = ColoredMDP(**world)
     rows = world.draw(steps)
-    learner = OnlineLearner("working").fit(rows.one_hot(), rows.label)
+    learner = OnlineLearner(rule).fit(rows.one_hot(), rows.label)
     assert np.flatnonzero(learner.gates_ == 0).tolist() == shut
     assert world.score_one_hot(learner.predict)["seen"] == best
 
@@ -69,29 +70,122 @@ def random_walk(rng, states, prize, steps, **settings):
     return learner.gates_
 
 
+def seasonal_curve(rng):
+    X = rng.normal(size=(100_000, 3))
+    X[:, 0] += np.sin(np.arange(len(X)) / 3000)
+    return gated().fit(X, X[:, 0] ** 2 / 4 + X[:, 1] + rng.normal(size=len(X))).gates_
+
+
 @pytest.mark.parametrize(
-    ("allowance", "off", "sound_gates", "settings"),
+    ("allowance", "sound_gates", "settings"),
     [
-        (
-            "JITTER",
-            0,
-            random_walk,
-            {"states": 5, "prize": 1, "steps": 100_000, "learning_rate": 0.03},
-        ),
-        ("UNSETTLED", 0, random_walk, {"states": 19, "prize": 20, "steps": 300_000}),
-        ("SPREAD", 0, regression, {"spread": 0.3, "curve": lambda x: 2 * np.tanh(x[0])}),
-        ("MOST_EXPLAINED", np.inf, regression, {"drifts": "cycle", "correlation": 0.8}),
+        ("jitter", random_walk, {"states": 5, "prize": 1, "steps": 100_000, "learning_rate": 0.03}),
+        ("unsettled", random_walk, {"states": 19, "prize": 20, "steps": 300_000}),
+        ("spread", regression, {"spread": 0.3, "curve": lambda x: 2 * np.tanh(x[0])}),
+        ("wander", seasonal_curve, {}),
+        ("leak", regression, {"drifts": "cycle", "correlation": 0.8}),
     ],
 )
 def test_without_an_allowance_sound_features_are_shut(
-    monkeypatch, allowance, off, sound_gates, settings
+    monkeypatch, allowance, sound_gates, settings
 ):
     def runs_that_err():
         return sum(not sound_gates(np.random.default_rng(s), **settings).all() for s in range(4))
 
     assert runs_that_err() <= 1
-    monkeypatch.setattr(working_rule, allowance, off)
+    monkeypatch.setitem(working_rule.ALLOWANCES, allowance, lambda look, j: 0)
     assert runs_that_err() >= 3
+
+
+def all_change(rng, how, weights, flags=False, n=100_000):
+    """Every feature is sound, but in the middle of the stream all the weights change together."""
+    X = rng.normal(size=(n, len(weights)))
+    X = X > 0.3 if flags else X
+    score = (X - X.mean(0)) / X.std(0) @ weights
+    if how == "inflation":
+        return X, (20 + score + rng.normal(size=n)) * np.linspace(1, 1.6, n), "squared"
+    y = score > rng.logistic(size=n)
+    if how == "noise":
+        y[30_000:60_000] ^= rng.random(30_000) < 0.2
+    else:
+        y[45_000:52_000] = True
+    return X, y, "log"
+
+
+@pytest.mark.parametrize("how", ["noise", "outage", "inflation"])
+@pytest.mark.parametrize(
+    ("weights", "flags"),
+    [([2, -1, 0.6, 0], False), ([2, -1, 0.6, 0], True), ([2, 0.5], False), ([2, 0, 0], False)],
+)
+def test_a_change_in_every_weight_shuts_nothing(rng, how, weights, flags):
+    X, y, loss = all_change(rng, how, weights, flags)
+    assert OnlineLearner("working", loss=loss).fit(X, y).gates_.all()
+    assert not OnlineLearner("simple", loss=loss).fit(X, y).gates_[0]
+
+
+def test_a_drifting_feature_is_still_shut_while_every_weight_changes(rng):
+    X, y, _ = all_change(rng, "inflation", [2, -1, 0.6, 0])
+    y += 0.3 * X[:, 3] * (-1) ** (np.arange(len(y)) // 9000)
+    assert gated().fit(X, y).gates_.tolist() == [1, 1, 1, 0]
+
+
+def test_the_only_useful_feature_is_shut_if_its_weight_changes_sign(rng):
+    X = rng.normal(size=(60_000, 3))
+    y = X[:, 0] * (-1) ** (np.arange(len(X)) // 6000) + rng.normal(size=len(X))
+    assert gated().fit(X, y).gates_.tolist() == [0, 1, 1]
+
+
+def test_a_smooth_feature_is_shut_only_if_its_weight_moves(rng):
+    X = signal.lfilter([0.2], [1, -0.98], rng.normal(size=(80_000, 3)), axis=0)
+    steady = X[:, 0] - X[:, 2] + rng.normal(size=len(X))
+    moving = steady + X[:, 1] * (-1) ** (np.arange(len(X)) // 7000)
+    assert gated().fit(X, steady).gates_.tolist() == [1, 1, 1]
+    assert gated().fit(X, moving).gates_.tolist() == [1, 0, 1]
+
+
+def test_the_lead_over_the_gain_is_the_t_of_the_paths_sum_against_their_difference(rng):
+    a, b = stats.zscore(rng.normal(size=(2, 40)), axis=1)
+    path, gain_path = 2 * a + b, a + b
+    line = stats.linregress(path + gain_path, path - gain_path)
+    assert gain.lead(path, gain_path) == pytest.approx(line.slope / line.stderr)
+
+
+@pytest.mark.parametrize("name", ["cycle_correlated", "two_drifts_sticky", "wandering_bend"])
+@pytest.mark.parametrize("rule", ["simple", "working"])
+def test_every_verdict_can_be_worked_out_from_the_report(rng, rule, name):
+    X, y, _, loss, _ = STREAMS[name](rng, 70_000)
+    report = OnlineLearner(rule, loss=loss).fit(X, y).report()
+    np.testing.assert_allclose(report.ratio, report.v / report.v_iid)
+    is_shut = report.ratio > report.threshold
+    if rule == "working":
+        largest = report[list(working_rule.ALLOWANCES)].max(axis=1)
+        is_shut = report.own_ratio > report.threshold + largest
+    verdict = np.select([is_shut, report.ratio > report.threshold], ["shut", "cannot tell"], "-")
+    assert report.verdict.replace("no drift found", "-").tolist() == verdict.tolist()
+    assert set(verdict) != {"-"}
+
+
+@pytest.mark.parametrize("rows", [40_000, 150_000])
+def test_the_price_is_what_a_learner_with_no_gates_gains_over_the_trial(rng, rows):
+    X, y = shop(rng, rows)
+    report = gated().fit(X, y).report()
+    start = report.shut_at[2]
+    stop = min(rows, start + prices.TRIAL_STEPS)
+    with_gates, without = (
+        OnlineLearner(rule, loss="squared").fit(X[:stop], y[:stop]).squared_errors_
+        for rule in ("working", None)
+    )
+    assert report.price[2] == pytest.approx((with_gates - without) / (stop - start))
+    assert report.price[2] > 0.05 and report.price[:2].isna().all()
+
+
+def test_the_price_of_colour_is_its_lead_over_the_digit_in_points_of_accuracy():
+    rows = ColoredMDP().draw(200_000)
+    report = OnlineLearner("working").fit(rows.one_hot(), rows.label).report()
+    trial = slice(report.shut_at[10], report.shut_at[10] + prices.TRIAL_STEPS)
+    colour, digit = (np.mean((said == rows.label)[trial]) for said in (rows.green, rows.digit >= 5))
+    lead = 100 * (colour - digit)
+    assert report.price.dropna().to_dict() == pytest.approx({10: lead, 11: lead}, abs=1.5)
 
 
 def test_the_report_has_the_evidence_and_the_step(rng):
@@ -174,7 +268,8 @@ def test_ten_thousand_sparse_features(rng):
 
 
 def test_memory_does_not_grow_and_a_fitted_learner_holds_no_row(rng):
-    X, y = shop(rng, 300_001)
-    short, long = (pickle.dumps(gated().fit(X[:n], y[:n])) for n in (20_001, len(y)))
+    X, y = shop(rng, 300_001 + 2**18 + 2**20)
+    short, long = (pickle.dumps(gated().fit(X[:n], y[:n])) for n in (300_001, len(y)))
     assert len(long) < len(short) + 20
-    assert not pickle.loads(long)._sums[2:].any()
+    assert X[-1, 0].tobytes() not in long and y[-1].tobytes() not in long
+    assert not pickle.loads(long)._sums[2:6].any()

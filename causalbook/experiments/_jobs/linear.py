@@ -31,6 +31,13 @@ _PERIOD_STEPS = 100_000  # the longest K that is tried
 _BYTES_IN_A_FLOAT = 8
 _TD_STEPS = 50  # whose targets are worked out together
 _OF_THE_WORLD = ("switch", "noise")
+# The gate rule of each method on the benchmark of streams.
+_ON_STREAMS = {
+    "online": None,
+    "variance_gating": "working",
+    "oracle": None,
+    "variance_gating_simple": "simple",
+}
 
 
 def _world(latent: Sequence[float], seed: int, settings: dict[str, Any]) -> ColoredMDP:
@@ -150,7 +157,7 @@ def _learn(
 
 
 def on_stream(stream: str, seed: int, steps: int) -> pd.DataFrame:
-    """Three learners on a stream: plain, gated, and an oracle that is given no spurious feature.
+    """Learners on a stream: plain, gated in two ways, and an oracle with no spurious feature.
 
     Columns: ``method``; how many features are ``spurious``; how many were ``shut_rightly`` and
     ``shut_wrongly``; and ``loss``, the mean squared error before each update of the second half.
@@ -160,9 +167,8 @@ def on_stream(stream: str, seed: int, steps: int) -> pd.DataFrame:
     # The last row only serves as the next state of the one before.
     first_half, second_half = np.array_split(np.arange(len(y) - 1), 2)
     rows = []
-    for method in ("online", "variance_gating", "oracle"):
+    for method, gate_rule in _ON_STREAMS.items():
         hidden = spurious if method == "oracle" else 0  # the spurious features come first
-        gate_rule = "working" if method == "variance_gating" else None
         learner = OnlineLearner(gate_rule, loss=loss)
         _learn(learner, X[:, hidden:], y, first_half, discount)
         errors_by_half_way = learner.squared_errors_
