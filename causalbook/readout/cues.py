@@ -38,13 +38,15 @@ class Objections:
         return NOTHING_ELSE if drift.is_all else None
 
     def _could_be_a_fixed_model(self, drift: Drift) -> bool:
-        # A fixed model can move the gap only if the features that it is fed change.
-        # The test sees every stride-th row, and the logarithm of a p-value grows with the rows.
-        level = min(self.alpha, UNMISTAKABLE ** (1 / self.history.stride))
-        if self._fixed_model.steady_features_p_value(drift) >= level:
+        # A fixed model can move the gap only if the features that it is fed change. The test sees
+        # every stride-th row, and the logarithm of a p-value grows with the rows.
+        p_value = self._fixed_model.steady_features_p_value(drift)
+        if p_value >= min(self.alpha, UNMISTAKABLE ** (1 / self.history.stride)):
             return False
         share = self._fixed_model.share_left(drift)
-        return share.value - STANDARD_ERRORS * share.error <= LEAST_SHARE
+        # The fixed model has the benefit of the doubt only if the sample itself leaves none.
+        doubt = STANDARD_ERRORS * share.error if p_value < UNMISTAKABLE else 0
+        return share.value - doubt <= LEAST_SHARE
 
 
 class Rule(NamedTuple):

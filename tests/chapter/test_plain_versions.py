@@ -15,7 +15,8 @@ from causalbook.linear_irm import OracleIRM
 from causalbook.pwb import PRINTED, BlockEvaluator, Network, Search
 from causalbook.pwb.evaluators import FixedSampleEvaluator
 from causalbook.pwb.readout import Readout
-from causalbook.readout import objections, restless
+from causalbook.readout import restless
+from causalbook.readout.fixed_model import FixedModel
 from causalbook.selection import OnlineLearner, frozen_copy
 from causalbook.stability.auditing.basis import Basis
 from causalbook.stability.auditing.design import build
@@ -125,20 +126,21 @@ def test_the_restless_direction():
     assert weights @ direction == pytest.approx(0, abs=1e-8)
 
 
-def test_the_readouts_energies_and_explained_share(rng, monkeypatch):
+def test_the_readouts_energies_and_share(rng, monkeypatch):
     X, y, _ = stream(rng, 4096, stay=300)
     tested, p_value = [], restless.p_value
     monkeypatch.setattr(restless, "p_value", lambda *parts: tested.append(parts) or p_value(*parts))
-    blocks, found = first_drift(X, y)
+    _, found = first_drift(X, y)
     energies, (slow, fast, _) = plain("real_features", "energies")(X, y), tested[3]
     np.testing.assert_allclose(np.r_[slow, fast], np.r_[energies[:16], restless.fast(energies)])
 
-    [w] = StableReadout(alpha=0).fit(X, y).coef_
-    spread = objections.Spread(X, y, np.arange(4096) // 16, blocks, np.array([0 * w, w]), 1)
-    share = plain("real_features", "explained_share")(
-        X, y, X @ found.detector, w, len(found.trajectory)
-    )
-    assert share < -0.25 and spread.explained(found)[0] == pytest.approx(share)
+    readout = StableReadout(alpha=0).partial_fit(X, y)
+    findings = readout.tally_.findings(readout._rule())
+    model = FixedModel(findings.history, findings.plain.moments())
+    terms, p = model._terms(model.rows.X, found), readout.predict_proba(X)[:, 1]
+    slow_waves = len(found.trajectory)
+    share = plain("real_features", "share_left")(y, X @ found.detector, p, terms, slow_waves)
+    assert share > 1 and model.share_left(found).value == pytest.approx(share)
 
 
 def test_the_audits_statistic(rng):

@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from causalbook import StableReadout
 from causalbook._support.style import render
-from causalbook.readout import balancing, history, restless
+from causalbook.readout import balancing, history, restless, tally
 from causalbook.worlds import linear_tests
 
 seeds = st.integers(0, 2**32)
@@ -111,6 +112,7 @@ def test_the_block_length_follows_the_stream(rng):
 
 def test_how_the_stream_is_cut_changes_nothing_and_memory_stays(rng, monkeypatch):
     monkeypatch.setattr(history, "_MOST_BLOCKS", 256)
+    monkeypatch.setattr(history, "_MOST_ROWS", 4096)
     X, y, _ = stream(rng, 30_000)
     whole, cut, sizes = StableReadout().fit(X, y), StableReadout(), []
     for rows in np.split(np.arange(30_000), [1, 10, 9000, 17_000]):
@@ -118,7 +120,8 @@ def test_how_the_stream_is_cut_changes_nothing_and_memory_stays(rng, monkeypatch
         sizes.append(len(pickle.dumps(cut)))
         cut = pickle.loads(pickle.dumps(cut))
     assert cut.coef_ == pytest.approx(whole.coef_, abs=1e-6)
-    assert max(sizes) < 1.01 * min(sizes)
+    held_rows = 2 * 4096 * (X.shape[1] + 3)
+    assert max(sizes) < 8 * held_rows + 50_000 < X.nbytes
 
 
 def test_constant_repeated_and_telltale_columns_do_no_harm(rng):
@@ -273,3 +276,93 @@ def test_a_fitted_readout_holds_no_row_and_can_go_on(rng):
     assert b"causalbook._" not in stored
     readout, (X, y, _) = pickle.loads(stored), stream(rng, swing=0)
     assert len(readout.partial_fit(X, y).directions_) == 1
+
+
+def fixed_law(kind, rng, n=30_000, width=8):
+    """The features change with the season, and the label always follows one curved law."""
+    X, season = rng.normal(size=(n, width)), np.sin(np.arange(n) / 1500)
+    if kind == "a flag's share":
+        X[:, -1] = rng.random(n) < 0.5 + 0.4 * season
+        curve = X[:, 0] * (0.3 + 2 * X[:, -1])
+    if kind == "a number's mean":
+        X[:, -1] += season
+        curve = X[:, 0] * (1 + 0.6 * X[:, -1])
+    if kind == "a hinge":
+        X[:, 0] += 1.5 * season
+        curve = 2 * X[:, 0].clip(0) - 1
+    if kind == "a spread":
+        X[:, 0] *= np.exp(0.6 * season)
+        curve = 3 * np.tanh(X[:, 0])
+    return X, curve + X[:, 1] - X[:, 2] > rng.logistic(size=n)
+
+
+@pytest.mark.parametrize("width", [8, 40])
+@pytest.mark.parametrize("kind", ["a flag's share", "a number's mean", "a hinge", "a spread"])
+def test_a_fixed_curved_law_is_restless_but_is_left_alone(rng, kind, width):
+    X, y = fixed_law(kind, rng, width=width)
+    with pytest.warns(UserWarning, match="removed no directions.*fixed model"):
+        StableReadout().fit(X, y)
+
+
+@pytest.mark.filterwarnings("ignore:StableReadout")
+def test_a_cue_is_removed_beside_a_fixed_curved_law(rng):
+    X, y = fixed_law("a flag's share", rng)
+    agrees = rng.random(len(y)) < np.where(np.arange(len(y)) // 700 % 2, 0.95, 0.7)
+    readout = StableReadout().fit(np.c_[X, y == agrees], y)
+    assert readout.report().main_features.tolist() == ["x8"]
+
+
+def on_backgrounds(rng, agreement, classes, n=9000):
+    y = rng.integers(classes, size=n)
+    background = np.where(rng.random(n) < agreement, y, rng.integers(classes, size=n))
+    X = np.c_[2 * np.eye(classes)[y], 10 * np.eye(classes)[background]]
+    return X + rng.normal(size=X.shape), y, background
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("how", ["fit", "one environment at a time", "fit and go on"])
+def test_environments_that_are_the_cues_own_groups_give_it_no_weight(rng, classes, how):
+    X, y, background = on_backgrounds(rng, 0.8, classes)
+    readout = StableReadout()
+    if how == "one environment at a time":
+        for rows in np.eye(classes, dtype=bool)[background].T:
+            readout.partial_fit(X[rows], y[rows], environment=background[rows])
+    else:
+        readout.fit(X, y, background)
+    if how == "fit and go on":
+        X, y, background = on_backgrounds(rng, 0.8, classes)
+        readout.partial_fit(X, y, environment=background)
+    X_new, y_new, _ = on_backgrounds(rng, 0, classes)
+    ceiling = StableReadout().fit(X_new, y_new).score(X_new, y_new)
+    assert readout.score(X_new, y_new) > ceiling - 0.02
+    assert StableReadout(alpha=0).fit(X, y, background).score(X_new, y_new) < ceiling - 0.08
+    assert "shares of the classes" in readout.explanation_
+
+
+def test_environments_that_give_the_label_away_are_refused(rng):
+    X, y, background = on_backgrounds(rng, 0.8, 2)
+    with pytest.raises(ValueError, match="never share an environment"):
+        StableReadout().fit(X, y, 2 * y + background)
+
+
+@pytest.mark.parametrize("by_environment", [False, True])
+@pytest.mark.parametrize("rows", [3, 500, 9000])
+def test_an_interrupted_batch_of_any_size_can_be_retried(rng, monkeypatch, rows, by_environment):
+    X, y, high = stream(rng, 16_000 + rows)
+
+    def feed(readout, part):
+        environment = high[part] + (part.start > 0) if by_environment else None
+        return readout.partial_fit(X[part], y[part], environment=environment)
+
+    readout = feed(StableReadout(), slice(0, 16_000))
+    whole = feed(copy.deepcopy(readout), slice(16_000, None))
+    add = tally.Tally._add
+
+    def interrupted(*arguments):
+        add(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(tally.Tally, "_add", interrupted)
+        feed(readout, slice(16_000, None))
+    assert np.array_equal(feed(readout, slice(16_000, None)).coef_, whole.coef_)
