@@ -17,7 +17,7 @@ from causalbook._stored import online_learner as stored
 from causalbook._support.checks import check_choice, check_count, check_number
 from causalbook._support.pickling import packed, unpacked
 from causalbook._support.validation import off_device, validate_data, whole_or_nothing
-from causalbook.selection import algorithm2, frozen_copy, loop, simple_rule, working_rule
+from causalbook.selection import algorithm2, evidence, frozen_copy, loop, simple_rule, working_rule
 from causalbook.selection.algorithm2 import G, U, V, W
 from causalbook.selection.allowances import Circumstances
 from causalbook.selection.prices import TRIAL_STEPS, Trial, price
@@ -203,7 +203,7 @@ class OnlineLearner(BaseEstimator):
         self._scales = starting_scales(n)
         self._records: tuple[tuple[int, np.ndarray], ...] = ()
         self._trials: tuple[Trial, ...] = ()  # one for each twin, oldest first
-        self._evidence: dict[str, np.ndarray] = {}  # the report's columns so far
+        self._evidence: evidence.Evidence = {}
         self._stop_watching()
 
     def _stop_watching(self) -> None:
@@ -254,11 +254,11 @@ class OnlineLearner(BaseEstimator):
             found, is_blamed = simple_rule.judge(blocks.columns(np.s_[:-1]))
         else:
             found, is_blamed = working_rule.judge(blocks, self._circumstances(~is_open))
-        self._evidence = self._with(found, is_open)
-        shut = np.flatnonzero(is_blamed & is_open)
-        if shut.size:
+        self._evidence = evidence.updated(self._evidence, found, is_open)
+        is_to_shut = is_blamed & is_open
+        if is_to_shut.any():
             groups = self._watch.block_rows // frozen_copy.GROUP
-            self._shut(shut, blocks.mean[:, shut].mean(0) / groups)
+            self._shut(is_to_shut, blocks.mean[:, :-1].mean(0) / groups)
 
     def _circumstances(self, is_shut: np.ndarray) -> Circumstances:
         settings, is_relative = self._how
@@ -267,29 +267,19 @@ class OnlineLearner(BaseEstimator):
         is_number = self._scales[NONZERO] > 0
         return Circumstances(self._watch.block_rows, step_size, is_number, is_shut)
 
-    def _shut(self, features: np.ndarray, means: np.ndarray) -> None:
+    def _shut(self, which: np.ndarray, means: np.ndarray) -> None:
         """Make a twin, and shut the gates. The bias takes over what they added on average."""
+        features = np.flatnonzero(which)
         self.state_ = np.concatenate([self.state_, self.state_[:1]])
         self._trials = (*self._trials, Trial(self.steps_, features))
-        self.state_[0, W, self.n_features_in_] += (self.weights_ * self.gates_)[features] @ means
+        added = (self.weights_ * self.gates_)[features] @ means[features]
+        self.state_[0, W, self.n_features_in_] += added
         self.state_[0, G, features] = -np.inf
-        self._evidence = self._with({"shut_at": self.steps_}, features)
+        self._evidence = evidence.updated(self._evidence, {"shut_at": self.steps_}, which)
 
-    def _with(self, columns: dict[str, Any], features: np.ndarray) -> dict[str, np.ndarray]:
-        """A copy of the evidence, in which some ``features`` have new values."""
-        evidence = dict(self._evidence)
-        for name, values in columns.items():
-            column = self._column(name).copy()
-            column[features] = np.broadcast_to(values, column.shape)[features]
-            evidence[name] = column
-        return evidence
-
-    def _column(self, name: str) -> np.ndarray:
-        return self._evidence.get(name, np.full(self.n_features_in_, np.nan))
-
-    def _priced_evidence(self) -> dict[str, np.ndarray]:
+    def _priced_evidence(self) -> evidence.Evidence:
         """The evidence, with the prices that the living twins have shown so far."""
-        prices = self._column("price").copy()
+        prices = evidence.column(self._evidence, "price", self.n_features_in_)
         for trial, twin in zip(self._trials, self.state_[1:], strict=True):
             rows = self.steps_ - trial.step
             prices[trial.features] = price(self.state_[0], twin, rows, self.loss == "log")
@@ -324,7 +314,7 @@ class OnlineLearner(BaseEstimator):
     def _why_gates_are_idle(self) -> str | None:
         if self.gate_rule in _OUR_RULES:
             why = "it first looks 2,048 steps after a warm_up of 8,192 or more. Give it more rows"
-            return why if np.isnan(self._column("v")).all() else None
+            return why if np.isnan(self._evidence.get("v", np.nan)).all() else None
         if np.isposinf(self.state_[0, G]).any():
             return "it was set after learning began. Call fit to start afresh"
         period = PRINTED_PERIOD if self.gate_rule in ("printed", "printed_softmax") else 1
@@ -371,18 +361,10 @@ class OnlineLearner(BaseEstimator):
         100,000 steps. Features that were shut together have one price, which is for them all.
         """
         check_is_fitted(self, "state_")
-        v = self._column("v")
-        cases = self.gates_ <= _SHUT, np.isnan(v), self._column("is_restless") == 1
-        table = {
-            "v": v,
-            "v_iid": self._column("v_iid"),
-            "verdict": np.select(cases, ["shut", "untested", "cannot tell"], "no drift found"),
-            "shut_at": pd.array(self._column("shut_at"), "Int64"),
-            "price": self._priced_evidence()["price"],
-        }
         further = working_rule.COLUMNS if self.gate_rule == "working" else ()
-        table |= {name: self._column(name) for name in ("ratio", "threshold", *further)}
-        return pd.DataFrame(table, getattr(self, "feature_names_in_", None)).rename_axis("feature")
+        table = evidence.report(self._priced_evidence(), self.gates_ <= _SHUT, further)
+        names = getattr(self, "feature_names_in_", table.index)
+        return table.set_axis(names).rename_axis("feature")
 
     def _row(self, row: int) -> np.ndarray:
         return self.state_[0, row, : self.n_features_in_].copy()
