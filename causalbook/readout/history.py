@@ -109,7 +109,7 @@ class History(NamedTuple):
             return 1
         y = self.sample.y
         changes_by_chance = len(y) - np.sum(np.bincount(y) ** 2) / len(y)
-        changes = max(1, np.count_nonzero(np.diff(y)))
+        changes = max(1, int(np.count_nonzero(np.diff(y))))
         return max(1, round(float(changes_by_chance / changes)))
 
     def variances(self) -> np.ndarray:

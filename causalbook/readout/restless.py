@@ -191,7 +191,7 @@ def _slow_waves(c: np.ndarray, prior: np.ndarray) -> tuple[int, float]:
     weights = np.tile(prior, c.shape[1])
     tries = 2 ** np.arange(1, int(np.log2(len(c) + 1)))
     chance, slow = min((p_value(energy[:m], fast(energy), weights), m) for m in tries)
-    return slow, chance * len(tries)
+    return int(slow), chance * len(tries)
 
 
 def drifts(

@@ -149,9 +149,9 @@ class OnlineLearner(BaseEstimator):
         is_relative = self.loss == "squared" and self.learning_rate is None
         self._how = settings, is_relative and self.gate_rule not in PAPERS_RULES
         # The loop writes to copies, so that the arrays from before this call stay whole.
-        self.state_ = self.state_.copy()
-        self._scales = self._scales.copy()
-        self._sums = self._sums.copy()
+        self.state_: np.ndarray = np.copy(self.state_)
+        self._scales: np.ndarray = np.copy(self._scales)
+        self._sums: np.ndarray = np.copy(self._sums)
 
         start = 0
         most = max(1, _CELLS_AT_ONCE // rows.shape[1])
@@ -228,7 +228,7 @@ class OnlineLearner(BaseEstimator):
     def _freeze_a_copy(self, watch: Watch) -> None:
         origin = self._scales[CENTRE]
         weights = self._row(loop.AVERAGE) * self._scales[FACTOR] * self.gates_
-        self._sums = frozen_copy.starting_sums(weights, origin, self._score(origin))
+        self._sums = frozen_copy.starting_sums(weights, origin, float(self._score(origin)))
         self._watch = watch
 
     def _look_and_record(self) -> None:
