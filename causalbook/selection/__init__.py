@@ -149,7 +149,7 @@ class OnlineLearner(BaseEstimator):
         is_relative = self.loss == "squared" and self.learning_rate is None
         self._how = settings, is_relative and self.gate_rule not in PAPERS_RULES
         # The loop writes to copies, so that the arrays from before this call stay whole.
-        self.state_: np.ndarray = np.copy(self.state_)
+        self.state_: np.ndarray = algorithm2.aligned_copy(self.state_)
         self._scales: np.ndarray = np.copy(self._scales)
         self._sums: np.ndarray = np.copy(self._sums)
 
@@ -235,7 +235,7 @@ class OnlineLearner(BaseEstimator):
         if self._trials and self.steps_ == self._trials[0].step + TRIAL_STEPS:
             self._evidence = self._priced_evidence()
             self._trials = self._trials[1:]
-            self.state_ = np.delete(self.state_, 1, axis=0)
+            self.state_ = algorithm2.aligned_copy(np.delete(self.state_, 1, axis=0))
         if self.steps_ == self._watch.block_end():
             self._watch = self._watch.plus(self._sums[frozen_copy.PULL :].copy())
             self._sums[frozen_copy.PULL :] = 0
@@ -270,7 +270,7 @@ class OnlineLearner(BaseEstimator):
     def _shut(self, which: np.ndarray, means: np.ndarray) -> None:
         """Make a twin, and shut the gates. The bias takes over what they added on average."""
         features = np.flatnonzero(which)
-        self.state_ = np.concatenate([self.state_, self.state_[:1]])
+        self.state_ = algorithm2.aligned_copy(np.concatenate([self.state_, self.state_[:1]]))
         self._trials = (*self._trials, Trial(self.steps_, features))
         added = (self.weights_ * self.gates_)[features] @ means[features]
         self.state_[0, W, self.n_features_in_] += added
