@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from causalbook._support.compiler import inlined
+from causalbook._support.compiler import compiled, inlined
 from causalbook.selection import printed_rules as rules
 from causalbook.variance import track
 
@@ -57,61 +57,65 @@ def aligned_copy(state: np.ndarray) -> np.ndarray:
     return copy
 
 
-@inlined
+@compiled
 def learn(
-    state: np.ndarray,
-    F: np.ndarray,
-    y: np.ndarray,
-    errors: np.ndarray,
-    step: int,
-    s: Any,
-    unit: float,
-    active: np.ndarray,
+    state: np.ndarray, F: np.ndarray, y: np.ndarray, errors: np.ndarray, step: int, s: Any
 ) -> None:
     """Learn from features ``F`` (rows, n) and targets ``y``, after ``step`` earlier rows.
 
     Each row's prediction less its target is written to ``errors``. ``s`` holds the ``SETTINGS``.
-    The step size and the ℓ1 penalty are multiplied by the target's ``unit``, which in the paper is
-    1. ``active`` is room for n + 1 integers, in which the features that are on are listed.
     """
     n = F.shape[1]
-    w = state[W]
-    u = state[U]
-    v = state[V]
-    g = state[G]
-    inputs = state[INPUT]
+    active = np.empty(n + 1, np.uint32)
     for row in range(len(y)):
         step += 1
-        count = _list_active(F, row, active)
-
-        # Predict from the gated features: z = b + Σ w σ(g) f.
-        z = w[n]
-        for k in range(count):
-            i = active[k]
-            inputs[i] = sigmoid(g[i]) * F[row, i]
-            z += w[i] * inputs[i]
-        prediction = sigmoid(z) if s.is_logistic else z
-        errors[row] = prediction - y[row]
-
-        # Lower the gates of features with a high v. That of the step before will do.
-        if step > s.warm_up and s.rule == rules.ALGORITHM2:
-            rules.move_by_v(g, v, n, s.gate_rate)
-        if step > s.warm_up and s.rule == rules.RELEASED:
-            rules.move_as_released(g, v, n, s.gate_rate)
-
-        # Take a step on the weights.
-        _adam_step(state, n, _loss_slope(z, prediction, y[row], s), step, s, unit)
-
-        # Update u and v of the active features, by Equations 2 and 3.
-        for k in range(count):
-            i = active[k]
-            track(u, v, i, w[i], s.alpha, s.beta)
-            inputs[i] = 0
+        errors[row] = learn_row(state, F[row], y[row], step, s, 1.0, active)
 
         # The rules of the paper's text move the gates only now and then.
-        is_periodic = s.rule in (rules.PRINTED, rules.SOFTMAX)
-        if is_periodic and step > s.warm_up and step % rules.PRINTED_PERIOD == 0:
-            rules.move_periodically(g, v, n, s.rule)
+        is_due = step > s.warm_up and step % rules.PRINTED_PERIOD == 0
+        if is_due and s.rule == rules.PRINTED:
+            rules.move_as_printed(state[G], state[V], n)
+        if is_due and s.rule == rules.SOFTMAX:
+            rules.move_by_softmax(state[G], state[V], n)
+
+
+@inlined
+def learn_row(
+    state: np.ndarray, f: np.ndarray, y: float, step: int, s: Any, unit: float, active: np.ndarray
+) -> float:
+    """One step of Algorithm 2, on features ``f`` and a target ``y``. Returns the error.
+
+    The step size and the ℓ1 penalty are multiplied by the target's ``unit``, which in the paper is
+    1. ``active`` is room for a list of the features that are on.
+    """
+    n = len(f)
+    u = state[U]
+    v = state[V]
+    count = _list_active(f, active)
+
+    # Predict from the gated features: z = b + Σ w σ(g) f.
+    z = state[W, n]
+    for k in range(count):
+        i = active[k]
+        state[INPUT, i] = sigmoid(state[G, i]) * f[i]
+        z += state[W, i] * state[INPUT, i]
+    prediction = sigmoid(z) if s.is_logistic else z
+
+    # Lower the gates of features with a high v. That of the step before will do.
+    if step > s.warm_up and s.rule == rules.ALGORITHM2:
+        rules.move_by_v(state[G], v, n, s.gate_rate)
+    if step > s.warm_up and s.rule == rules.RELEASED:
+        rules.move_as_released(state[G], v, n, s.gate_rate)
+
+    # Take a step on the weights.
+    _adam_step(state, n, _loss_slope(z, prediction, y, s), step, s, unit)
+
+    # Update u and v of the active features, by Equations 2 and 3.
+    for k in range(count):
+        i = active[k]
+        track(u, v, i, state[W, i], s.alpha, s.beta)
+        state[INPUT, i] = 0
+    return prediction - y
 
 
 @inlined
@@ -123,12 +127,12 @@ def sigmoid(z: float) -> float:
 
 
 @inlined
-def _list_active(F: np.ndarray, row: int, active: np.ndarray) -> np.uint64:
-    """Write the numbers of a row's features that are not 0 into ``active``, and say how many."""
+def _list_active(f: np.ndarray, active: np.ndarray) -> np.uint64:
+    """Write the numbers of the features that are not 0 into ``active``, and say how many."""
     count = np.uint64(0)
-    for i in range(F.shape[1]):
+    for i in range(len(f)):
         active[count] = i  # always written, which is quicker than a branch
-        count += np.uint64(F[row, i] != 0)
+        count += np.uint64(f[i] != 0)
     return count
 
 

@@ -55,7 +55,6 @@ def learn_rows(
     s = settings[0]
     step = int(learners[0, TOTALS, STEPS])
     errors = np.empty(min(len(y), TIDY_EVERY))
-    active = np.empty(X.shape[1] + 1, np.uint32)
     start = 0
     while start < len(y):
         stop = min(len(y), start + TIDY_EVERY - step % TIDY_EVERY)
@@ -63,9 +62,9 @@ def learn_rows(
         tamed, F = standardised(scales, X[start:stop], step)
         for k in range(len(learners)):
             if is_relative:
-                _learn_in_the_errors_units(learners[k], F, targets, errors, step, s, active)
+                _learn_in_the_errors_units(learners[k], F, targets, errors, step, s)
             else:
-                algorithm2.learn(learners[k], F, targets, errors, step, s, 1.0, active)
+                algorithm2.learn(learners[k], F, targets, errors, step, s)
             _add_errors(learners[k, TOTALS], errors[: len(targets)])
         add_targets(learners[0, TARGETS], targets)
         if sums.size:
@@ -105,16 +104,11 @@ def learn_one(
 
 @compiled
 def _learn_in_the_errors_units(
-    state: np.ndarray,
-    F: np.ndarray,
-    y: np.ndarray,
-    errors: np.ndarray,
-    step: int,
-    s: Any,
-    active: np.ndarray,
+    state: np.ndarray, F: np.ndarray, y: np.ndarray, errors: np.ndarray, step: int, s: Any
 ) -> None:
     """Algorithm 2 with the recent errors' root mean square as the target's unit."""
     n = F.shape[1]
+    active = np.empty(n + 1, np.uint32)
     if step == 0:
         state[W, n] = y[0]  # Adam would take long to reach a large mean
     for row in range(len(y)):
@@ -127,9 +121,8 @@ def _learn_in_the_errors_units(
             square = min(square, WILD**2 * usual)  # one wild target must not set the unit
         usual += (square - usual) / min(step + 1, _ERROR_MEMORY)
         state[TOTALS, USUAL_SQUARE] = usual
-        here = slice(row, row + 1)
-        algorithm2.learn(state, F[here], y[here], errors[here], step, s, np.sqrt(usual), active)
         step += 1
+        errors[row] = algorithm2.learn_row(state, F[row], y[row], step, s, np.sqrt(usual), active)
 
 
 @inlined

@@ -25,11 +25,7 @@ def move_by_v(g: np.ndarray, v: np.ndarray, n: int, rate: float) -> None:
 @inlined
 def move_as_released(g: np.ndarray, v: np.ndarray, n: int, margin: float) -> None:
     """g ← g − (v − (1 + margin) · mean v) / ‖v‖, as in the authors' code."""
-    total = 0.0
-    squares = 0.0
-    for i in range(n):
-        total += v[i]
-        squares += v[i] ** 2
+    total, squares = _sums(v, n)
     if squares == 0:
         return
     centre = (1 + margin) * total / n
@@ -39,14 +35,33 @@ def move_as_released(g: np.ndarray, v: np.ndarray, n: int, margin: float) -> Non
 
 
 @inlined
-def move_periodically(g: np.ndarray, v: np.ndarray, n: int, rule: int) -> None:
-    """g ← g − softmax(v), or g ← g − (v − mean v) / ‖v‖²: the two rules of the paper's text."""
-    if rule == SOFTMAX:
-        move = np.exp(v[:n] - v[:n].max())
-        divisor = move.sum()
-    else:
-        move = v[:n] - v[:n].mean()
-        divisor = (v[:n] * v[:n]).sum()
-    if divisor > 0:
+def move_as_printed(g: np.ndarray, v: np.ndarray, n: int) -> None:
+    """g ← g − (v − mean v) / ‖v‖², the first rule of the paper's text."""
+    total, squares = _sums(v, n)
+    if squares > 0:
         for i in range(n):
-            g[i] -= move[i] / divisor
+            g[i] -= (v[i] - total / n) / squares
+
+
+@inlined
+def move_by_softmax(g: np.ndarray, v: np.ndarray, n: int) -> None:
+    """g ← g − softmax(v), the second rule of the paper's text."""
+    largest = v[0]
+    for i in range(n):
+        largest = max(largest, v[i])
+    total = 0.0
+    for i in range(n):
+        total += np.exp(v[i] - largest)
+    for i in range(n):
+        g[i] -= np.exp(v[i] - largest) / total
+
+
+@inlined
+def _sums(v: np.ndarray, n: int) -> tuple[float, float]:
+    """Σv and Σv², over the first ``n`` features."""
+    total = 0.0
+    squares = 0.0
+    for i in range(n):
+        total += v[i]
+        squares += v[i] ** 2
+    return total, squares
