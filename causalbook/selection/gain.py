@@ -14,8 +14,11 @@ from causalbook.selection.simple_rule import Movement, movement
 LEAST_LEAD = 1  # standard error; by trial, since 2 began to miss the paper's colour
 
 
-def could_explain(blocks: Blocks, j: int) -> bool:
-    """Whether a change of gain could be why weight j is restless."""
+def could_explain(blocks: Blocks, j: int, threshold: float, shut_paths: np.ndarray) -> bool:
+    """Whether a change of gain could be why weight j's ratio is above its ``threshold``.
+
+    ``shut_paths`` is (blocks, features), for the shut features that are still restless.
+    """
     pair = blocks.columns([j, -1])
     moves = movement(pair)
     path, gain_path = moves.path.T
@@ -28,6 +31,10 @@ def could_explain(blocks: Blocks, j: int) -> bool:
     gain_variance = moves.ratio[-1] * moves.v_iid[-1]
     if is_alone:
         return bool(gain_variance < 1)
+    # Their drift moves the gain too, so the two are compared without it, if j is restless still.
+    own_path, own_gain_path = _residuals(moves.path, shut_paths).T
+    if np.mean(own_path**2) > threshold:
+        return bool(lead(own_path, own_gain_path) < LEAST_LEAD)
     return bool(lead(path, gain_path) < LEAST_LEAD)
 
 
@@ -46,6 +53,11 @@ def lead(path: np.ndarray, gain_path: np.ndarray) -> float:
 
 def refitted(moves: Movement, blocks: Blocks) -> Movement:
     """What is left of each weight's path, after a regression on the gain's."""
-    gain_path = movement(blocks.columns([-1])).path[:, 0]
-    slopes = gain_path @ moves.path / (gain_path @ gain_path)
-    return moves._replace(path=moves.path - np.outer(gain_path, slopes))
+    gain_path = movement(blocks.columns([-1])).path
+    return moves._replace(path=_residuals(moves.path, gain_path))
+
+
+def _residuals(paths: np.ndarray, causes: np.ndarray) -> np.ndarray:
+    """What least squares on the columns of ``causes`` leaves of each column of ``paths``."""
+    axes = np.linalg.qr(causes).Q
+    return paths - axes @ (axes.T @ paths)

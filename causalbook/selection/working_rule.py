@@ -29,8 +29,10 @@ def judge(blocks: Blocks, circumstances: Circumstances) -> tuple[dict[str, np.nd
     is_open = ~circumstances.is_shut
 
     restless = _most_restless_first(moves.ratio, threshold, is_open)
-    if restless.size and gain.could_explain(blocks, restless[0]):
-        moves = gain.refitted(moves, blocks)
+    if restless.size:
+        shut_paths = moves.path[:, found["is_restless"] & circumstances.is_shut]
+        if gain.could_explain(blocks, restless[0], threshold[restless[0]], shut_paths):
+            moves = gain.refitted(moves, blocks)
     own_ratio = moves.ratio
     found["own_ratio"] = own_ratio
     found |= {name: np.full(len(own_ratio), np.nan) for name in ALLOWANCES}
