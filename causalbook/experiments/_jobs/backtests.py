@@ -12,7 +12,7 @@ import pandas as pd
 
 from causalbook.experiments._jobs import rivals
 from causalbook.stability.advice.backtest import (
-    History,
+    PastRows,
     as_labels_arrive,
     cuts_after,
     cuts_between,
@@ -68,7 +68,7 @@ class _NoShrinkage(Tracker):
         return shares / (shares.sum() + _TINY), benefit
 
 
-def _rivals(history: History, kept: Sequence[Hashable], origin: int) -> dict[str, Callable]:
+def _rivals(history: PastRows, kept: Sequence[Hashable], origin: int) -> dict[str, Callable]:
     """How to make each strategy that ``advise`` does not offer, for the ``kept`` columns."""
     filter_alone = partial(history.tracking, kept, time_column=False)
     on_residuals = partial(filter_alone, columns=kept)
@@ -87,7 +87,7 @@ def _rivals(history: History, kept: Sequence[Hashable], origin: int) -> dict[str
 
 
 def _scored(
-    history: History, cuts: np.ndarray, names: Sequence[str], offered: dict[str, Plan]
+    history: PastRows, cuts: np.ndarray, names: Sequence[str], offered: dict[str, Plan]
 ) -> pd.DataFrame:
     """The mean loss from the first of ``cuts`` to the last, of each plan or rival in ``names``.
 
@@ -122,7 +122,7 @@ def at_origin(
         offered = _plans_at(typed, cuts[0])
     scores = {}
     for name, model in models.items():
-        history = History(typed, model(typed.has_classes))
+        history = PastRows(typed, model(typed.has_classes))
         scores[name] = _scored(history, cuts, strategies, offered)
     scored = pd.concat(scores, names=["model"]).reset_index(0)
     return scored if arriving else scored.drop(columns="loss_arriving")
@@ -148,10 +148,10 @@ def update_cost(table: str, model: str, rows: int, models: Models) -> pd.DataFra
     return pd.DataFrame([seconds])
 
 
-def _simulated(weight: np.ndarray, seed: int, model: Callable, classes: bool) -> History:
+def _simulated(weight: np.ndarray, seed: int, model: Callable, classes: bool) -> PastRows:
     """A simulated table in which one column has the given ``weight`` in each row."""
     table = load(drifting.with_weight(weight, seed, classes=classes), "y", None, None)
-    return History(table, model(classes))
+    return PastRows(table, model(classes))
 
 
 def on_trajectory(
@@ -173,7 +173,7 @@ def on_trajectory(
     changing = _simulated(weight, seed, models[model], has_classes)
     steady = _simulated(ideal_weight, seed, models[model], has_classes)
 
-    def loss(history: History, how: str = "") -> float:
+    def loss(history: PastRows, how: str = "") -> float:
         strategy = Plan(tuple(history.table.columns), how=how).strategy(history)
         return history.losses(strategy(past, future), future).mean()
 

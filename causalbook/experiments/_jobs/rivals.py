@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from causalbook.stability.advice.backtest import History, Strategy, cuts_between, frozen
+from causalbook.stability.advice.backtest import PastRows, Strategy, cuts_between, frozen
 from causalbook.stability.tracking.blocks import Block, ScoredRows
 from causalbook.stability.tracking.tracker import FEWEST_BLOCKS, Tracker
 
@@ -22,7 +22,7 @@ _NEWTON_STEPS = 10  # for the logistic loss, set by hand; squared error needs on
 
 
 def _tuned(
-    history: History, origin: int, strategy: Callable[[float], Strategy], values: Sequence[float]
+    history: PastRows, origin: int, strategy: Callable[[float], Strategy], values: Sequence[float]
 ) -> Strategy:
     """The strategy at the value with the least loss on the last fifth of the rows to ``origin``."""
     cuts = cuts_between(history.table.rows(slice(origin)), _TRAINING_SHARE, 1)
@@ -33,7 +33,7 @@ def _tuned(
     return strategy(min(values, key=validation_loss))
 
 
-def fading_rows(history: History, columns: Sequence[Hashable], origin: int) -> Strategy:
+def fading_rows(history: PastRows, columns: Sequence[Hashable], origin: int) -> Strategy:
     """Refit with exponential forgetting: a row's weight is 0.5 ** (age / half-life)."""
 
     def with_half_life(half_life: float) -> Strategy:
@@ -57,7 +57,7 @@ def _vrex_weights(losses: pd.Series, period: np.ndarray, penalty: float) -> np.n
     return weights / weights.mean()
 
 
-def vrex(history: History, columns: Sequence[Hashable], origin: int) -> Strategy:
+def vrex(history: PastRows, columns: Sequence[Hashable], origin: int) -> Strategy:
     """V-REx (Krueger et al., 2021): minimise mean(L) + β var(L) over the periods' losses L.
 
     With L scaled to a mean of 1, that has the gradient of a fit which weights each period by

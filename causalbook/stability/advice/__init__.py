@@ -18,7 +18,7 @@ from causalbook._support.thinning import evenly_spaced
 from causalbook.stability.advice.backtest import (
     ORIGINS,
     STRETCHES,
-    History,
+    PastRows,
     boosted_trees,
     cuts_after,
     frozen,
@@ -79,7 +79,7 @@ def _can_learn_from(past: Table) -> bool:
     return not past.has_classes or pd.Series(past.y).value_counts().min() > 1
 
 
-def _backtest(table: Table, history: History, alpha: float, only_copies: bool) -> _Outcome:
+def _backtest(table: Table, history: PastRows, alpha: float, only_copies: bool) -> _Outcome:
     """Every strategy from every origin. One that the estimator ever refuses is left out."""
     forecasts = defaultdict(list)
     refused = set()
@@ -113,7 +113,7 @@ def _backtest(table: Table, history: History, alpha: float, only_copies: bool) -
     )
 
 
-def _stretch_losses(history: History, outcome: _Outcome) -> pd.DataFrame:
+def _stretch_losses(history: PastRows, outcome: _Outcome) -> pd.DataFrame:
     """Mean losses, with a row for each stretch of the future and a column for each strategy."""
     losses = {name: history.losses(each, outcome.rows) for name, each in outcome.forecasts.items()}
     return pd.DataFrame(losses).groupby(outcome.stretch).mean()
@@ -179,15 +179,15 @@ def _arguments(source: Source, positional: list[Any], named: dict[str, Any]) -> 
     return ", ".join(arguments)
 
 
-def _history(own: Table, columns: list[Hashable], estimator: Any) -> History:
+def _history(own: Table, columns: list[Hashable], estimator: Any) -> PastRows:
     """Our own trees are always kept from rare levels. A user's estimator is encoded if need be.
 
     That is decided on all the rows, since a past with no blanks may have a future with some.
     """
     if estimator is None:
-        return History(own, boosted_trees(own.has_classes), encode=True)
+        return PastRows(own, boosted_trees(own.has_classes), encode=True)
     has_encoder = len(TableModel(estimator).fit(own.columns[columns], own.y).pipeline_) > 1
-    return History(own, clone(estimator), encode=has_encoder)
+    return PastRows(own, clone(estimator), encode=has_encoder)
 
 
 def advise(

@@ -86,7 +86,7 @@ def as_labels_arrive(strategy: Strategy, cuts: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class History:
+class PastRows:
     """A table in time order, and the model that every strategy starts from.
 
     ``encode`` is passed on to the tracking models and to ``TableModel``.

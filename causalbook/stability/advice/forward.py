@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from causalbook._support.checks import check_number
-from causalbook.stability.advice.backtest import History, cuts_between, frozen, linear_model
+from causalbook.stability.advice.backtest import PastRows, cuts_between, frozen, linear_model
 from causalbook.stability.advice.plans import Plan, plans
 from causalbook.stability.auditing import MIN_EFFECT, assess
 from causalbook.stability.auditing.models import Model
@@ -19,7 +19,7 @@ _MODELS = {"leave": "with flagged columns", "drop": "without them"}
 
 
 def with_and_without(
-    history: History,
+    history: PastRows,
     offered: dict[str, Plan],
     forecasts: dict[str, np.ndarray],
     rows: slice | np.ndarray,
@@ -70,7 +70,7 @@ def forward_test(
     as_text = table.columns.set_axis([str(name) for name in table.columns], axis=1)
     task = "classification" if table.classes else "regression"
     scored = replace(table, columns=as_text, task=task)
-    history = History(scored, linear_model(scored.has_classes, exact=False))
+    history = PastRows(scored, linear_model(scored.has_classes, exact=False))
     forecasts = {}
     for name in _MODELS:
         plan = Plan(tuple(map(str, offered[name].columns)))

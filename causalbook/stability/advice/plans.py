@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from causalbook.stability.advice.backtest import History, Strategy
+from causalbook.stability.advice.backtest import PastRows, Strategy
 from causalbook.stability.auditing import FEWEST_ROWS
 from causalbook.stability.report import Report
 from causalbook.stability.table import Table
@@ -34,7 +34,7 @@ class Plan(NamedTuple):
     first: int = 0
     how: str = ""
 
-    def strategy(self, history: History) -> Strategy:
+    def strategy(self, history: PastRows) -> Strategy:
         """The plan as the backtest runs it."""
         if self.how == "track":
             return history.tracking(self.columns)
