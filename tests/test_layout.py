@@ -79,7 +79,7 @@ def test_no_random_substream_is_a_bare_number():
 
 
 # As in pyproject.toml, which has the rules of style that ruff can hold.
-NOT_YET_HELD_TO_THE_STYLE = {"_stored", "readout", "selection", "stability"}
+NOT_YET_HELD_TO_THE_STYLE = ("causalbook.stability.reading", "causalbook.stability.selector")
 
 
 def does_several_things(node):
@@ -105,7 +105,13 @@ def test_one_statement_does_one_thing():
     packed = [
         f"{path.relative_to(ROOT)}:{line}"
         for name, path in SOURCES.items()
-        if name.split(".")[1] not in NOT_YET_HELD_TO_THE_STYLE
+        if not name.startswith(NOT_YET_HELD_TO_THE_STYLE)
         for line in packed_lines(path.read_text())
     ]
     assert not packed, "\n".join(packed)
+
+
+def test_no_two_classes_share_a_name():
+    trees = [ast.parse(path.read_text()) for path in SOURCES.values()]
+    names = [n.name for tree in trees for n in ast.walk(tree) if isinstance(n, ast.ClassDef)]
+    assert not {name for name in names if names.count(name) > 1}

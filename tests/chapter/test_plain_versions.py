@@ -15,18 +15,17 @@ from causalbook.linear_irm import OracleIRM
 from causalbook.pwb import PRINTED, BlockEvaluator, Network, Search
 from causalbook.pwb.evaluators import FixedSampleEvaluator
 from causalbook.pwb.readout import Readout
-from causalbook.readout import objections, restless
-from causalbook.selection import OnlineLearner, working_rule
-from causalbook.stability.auditing.basis import Basis
-from causalbook.stability.auditing.design import build
-from causalbook.stability.auditing.fitting import Regression
-from causalbook.stability.auditing.weight import Weight
+from causalbook.readout import restless
+from causalbook.readout.fixed_model import FixedModel
+from causalbook.selection import OnlineLearner, frozen_copy
+from causalbook.stability.auditing import scan
+from causalbook.stability.auditing.noise import Noise
 from causalbook.stability.regression import LINEAR
 from causalbook.stability.tracking import drift
-from causalbook.stability.tracking.tracker import Block, block_sums
+from causalbook.stability.tracking.blocks import Block, block_sums
 from causalbook.worlds.mdp import IMAGE_LATENT, ColoredMDP, ImageStream
-from causalbook.worlds.streams import STREAMS
 from tests.readout.test_readout import stream
+from tests.stability.auditing.test_scan import straight_regression
 
 BOOK = Path(__file__).parents[2] / "book"
 
@@ -49,36 +48,18 @@ def test_the_gated_learner():
     assert np.ptp(gates) > 0.01
 
 
-def test_the_working_rules_sums(rng):
-    X = np.c_[rng.normal(5, 3, 10_240), rng.random((10_240, 3)) < 0.2]
-    y = X @ [0.2, 1, -1, 0] + rng.logistic(size=len(X)) > 1
-    learner = OnlineLearner("working").partial_fit(X[:8192], y[:8192])
-    (*w, at_origin), (*origin, _) = learner._sums[[working_rule.COPY, working_rule.ORIGIN]]
-    rows, labels = X[8192:] - origin, y[8192:]
-    sums = plain("feature_selection", "block_sums")(rows, labels, w, at_origin, 128)
-    fast = learner.partial_fit(X[8192:], labels)._blocks[:16]
-    np.testing.assert_allclose(sums, fast.swapaxes(0, 1), atol=1e-9)
-
-
-def test_the_working_rules_decisions(monkeypatch):
-    slow, fast, looks = plain("feature_selection", "working_rule"), working_rule.judge, []
-
-    def both(blocks, block_rows, step_size, is_number, is_shut):
-        *_, is_restless, shut = fast(blocks, block_rows, step_size, is_number, is_shut)
-        expected = slow(*blocks.swapaxes(0, 1), block_rows, step_size, is_number)
-        assert np.flatnonzero(shut).tolist() == sorted(expected)
-        looks.append((shut.sum(), (is_restless & ~shut).sum()))
-        return *_, is_restless, shut & False  # so that every look starts from open gates
-
-    monkeypatch.setattr(working_rule, "judge", both)
-    for name, draw in STREAMS.items():
-        if not name.startswith(("td", "flights", "police")):
-            X, y, _, loss, _ = draw(np.random.default_rng(0), 100_000)
-            OnlineLearner("working", loss=loss).fit(X, y)
-    steps = ColoredMDP().draw(100_000)
-    OnlineLearner("working").fit(steps.one_hot(), steps.label)
-    shut, spared = np.transpose(looks)
-    assert {0, 1, 2} <= set(shut) and np.count_nonzero(spared) > 10
+def test_the_simple_rule(rng):
+    X = np.c_[rng.normal(5, 3, 10_240), rng.random((10_240, 3)) < 0.3]
+    flipping = 3 * (-1) ** (np.arange(len(X)) // 500) * X[:, 3]
+    y = X @ [0.2, 1, -1, 0] + flipping + rng.logistic(size=len(X)) > 1
+    learner = OnlineLearner("simple").partial_fit(X[:8192], y[:8192])
+    (*w, at_origin), (*origin, _) = learner._sums[[frozen_copy.COPY, frozen_copy.ORIGIN]]
+    sums = plain("feature_selection", "block_sums")(X[8192:] - origin, y[8192:], w, at_origin, 128)
+    slow = plain("feature_selection", "simple_rule")(*sums)
+    fast = learner.partial_fit(X[8192:], y[8192:]).report()
+    numbers = ["v", "v_iid", "ratio", "threshold"]
+    np.testing.assert_allclose(fast[numbers], slow[numbers])
+    assert slow.shut.tolist() == (learner.gates_ == 0).tolist() == [False, False, False, True]
 
 
 def test_irm():
@@ -144,40 +125,37 @@ def test_the_restless_direction():
     assert weights @ direction == pytest.approx(0, abs=1e-8)
 
 
-def test_the_readouts_energies_and_explained_share(rng, monkeypatch):
+def test_the_readouts_energies_and_share(rng, monkeypatch):
     X, y, _ = stream(rng, 4096, stay=300)
     tested, p_value = [], restless.p_value
     monkeypatch.setattr(restless, "p_value", lambda *parts: tested.append(parts) or p_value(*parts))
-    blocks, found = first_drift(X, y)
+    _, found = first_drift(X, y)
     energies, (slow, fast, _) = plain("real_features", "energies")(X, y), tested[3]
     np.testing.assert_allclose(np.r_[slow, fast], np.r_[energies[:16], restless.fast(energies)])
 
-    [w] = StableReadout(alpha=0).fit(X, y).coef_
-    spread = objections.Spread(X, y, np.arange(4096) // 16, blocks, np.array([0 * w, w]), 1)
-    share = plain("real_features", "explained_share")(
-        X, y, X @ found.detector, w, len(found.trajectory)
-    )
-    assert share < -0.25 and spread.explained(found)[0] == pytest.approx(share)
+    readout = StableReadout(alpha=0).partial_fit(X, y)
+    findings = readout.tally_.findings(readout._rule())
+    model = FixedModel(findings.history, findings.plain.moments())
+    terms, p = model._terms(model.rows.X, found), readout.predict_proba(X)[:, 1]
+    slow_waves = len(found.trajectory)
+    share = plain("real_features", "share_left")(y, X @ found.detector, p, terms, slow_waves)
+    assert share > 1 and model.share_left(found).value == pytest.approx(share)
 
 
-def test_the_audits_statistic(rng):
-    X, rows = rng.uniform(-1, 1, (4000, 2)) @ [[1, 0.5], [0, 1]], np.arange(4001)
-    y = np.linspace(1, 0.5, len(X)) * X[:, 0] + X[:, 1] + 0.5 * rng.normal(size=len(X))
-    design = build(pd.DataFrame(X), rows)
-    regression = Regression(Basis(design, rows[:-1], 2000, False, X[:, :0]), y, LINEAR, rows)
-    regression.fit([])
-    steps = np.triu(np.ones((199, 200)), 1)[10:-10]
-    for column in (0, 1):
-        weight = Weight(
-            regression, regression.sums.freed(regression.segments), slice(column + 1, column + 2)
-        )
-        chi2, sizes, _ = weight.fit(steps)
-        slow = plain("your_data", "scan_for_a_step")(
-            design.matrix, y, column, regression.edges[11:-11], 40
-        )
-        np.testing.assert_allclose(sizes[:, 0], slow[0], atol=1e-3)
-        assert (chi2 <= slow[1] * 1.01 + 0.01).all()  # the sandwich can only lower it
-        assert chi2[80:100] == pytest.approx(slow[1][80:100], rel=0.1, abs=0.01)
+@pytest.mark.parametrize("course", ["steady", "step", "restless"])
+def test_the_audits_scan(course, rng):
+    X, rows = rng.uniform(-1, 1, (4000, 2)) @ [[1, 0.5], [0, 1]], np.arange(4000)
+    moves = {"steady": 0, "step": 0.25 * (rows > 1700), "restless": 0.25 * (rows // 125 % 2)}
+    y = (1 + moves[course]) * X[:, 0] + X[:, 1] + (0.4 + rows / 9000) * rng.normal(size=4000)
+    regression, terms = straight_regression(X, y, LINEAR)
+    evidence = regression.given([regression.segments]).evidence(1)
+    chi2 = plain("your_data", "chi2_of_windows")(terms.astype(float), y, 0, 40)
+    windows = scan.windows(200, 2)
+    slow = [chi2(*20 * window) for window in np.transpose(windows)]
+    np.testing.assert_allclose(scan.Wavelets(evidence).chi2(windows), slow, rtol=2e-3, atol=1e-3)
+    p_value = scan.scan(evidence, Noise(1, 1e9), 0.05).p_value
+    assert p_value == pytest.approx(plain("your_data", "scan")(chi2, 4000), rel=0.05)
+    assert (p_value < 0.05) == (course != "steady")
 
 
 def test_the_tracking_filter(rng, monkeypatch):
