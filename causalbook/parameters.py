@@ -217,7 +217,7 @@ CHAPTERS: dict[str, dict[str, tuple[Any, Any]]] = {
     "introduction": {"seed": _both(0)},
     "benchmark": {"seed": _both(0), **_ONE_HOT, "steps": _both(100_000)},
     "spurious_features": _seeded(3, 20) | _ONE_HOT | _DECAYS,
-    "feature_selection": _seeded(2, 40) | _ONE_HOT | _DECAYS | {"alpha": _both(None)},
+    "feature_selection": _seeded(10, 40) | _ONE_HOT | _DECAYS | {"alpha": _both(None)},
     "feature_discovery": _seeded(1, 10)
     | _IMAGES
     | {
