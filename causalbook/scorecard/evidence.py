@@ -5,8 +5,8 @@ import pandas as pd
 from causalbook import results
 from causalbook.names import readable
 from causalbook.scorecard.claims import FORMS, Claim, Evidence, Test
-from causalbook.scorecard.findings import Finding, all_of, near
 from causalbook.scorecard.rule import Outcome, beats, interval, leads, lies
+from causalbook.scorecard.rulings import Ruling, all_of, near
 
 # The columns for accuracy where a method learnt, and where colour is reversed.
 ONLINE = ["seen", "unseen"]  # in the tables of Javed et al.
@@ -62,7 +62,7 @@ def ahead(table: str, value: str, rivals: list[str], by: float = 0, digits: int 
     return test
 
 
-def _near_published(runs: pd.DataFrame, target: pd.Series, allowed: pd.Series) -> Finding:
+def _near_published(runs: pd.DataFrame, target: pd.Series, allowed: pd.Series) -> Ruling:
     """Is each accuracy of the ``runs`` within the ``allowed`` points of its ``target``?"""
     found = all_of(
         near(f"{value} accuracy", runs[value] - target[value], allowed[value], "the paper's")

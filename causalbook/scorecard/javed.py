@@ -19,8 +19,8 @@ from causalbook.scorecard.evidence import (
     published_accuracies,
     recorded,
 )
-from causalbook.scorecard.findings import above, all_of, below, interval_above, near
 from causalbook.scorecard.rule import Outcome, interval, leads, lies
+from causalbook.scorecard.rulings import above, all_of, below, interval_above, near
 
 # The recorded method that stands for each form.
 _GATING = {

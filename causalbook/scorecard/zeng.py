@@ -20,7 +20,7 @@ from causalbook.scorecard.evidence import (
     published_accuracies,
     recorded,
 )
-from causalbook.scorecard.findings import below
+from causalbook.scorecard.rulings import below
 
 # What each row of Table 2 is, to follow its name.
 _CLICK_MODELS = {

@@ -21,7 +21,9 @@ def test_a_notebook_declares_its_parameters_and_holds_no_outputs(name):
     assert set(declared) == set(parameters.names(name))
     for each in declared.values():
         assert each["default"] == "None" and each["help"] and each["inferred_type_name"] != "None"
-    assert f"## `{name}`" in (ROOT / "book" / "parameters.ipynb").read_text()
+    page = [cell.source for cell in nbformat.read(ROOT / "book" / "parameters.ipynb", 4).cells]
+    title = cells[0].source.splitlines()[0]
+    assert page[page.index(f'show("{name}")') - 1] == f"#{title}"
     assert not any(cell.get("outputs") for cell in cells)
 
 
