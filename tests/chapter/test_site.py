@@ -52,7 +52,7 @@ COVERED = """toEnd => [...document.querySelectorAll('article.bd-article table')]
 })"""
 # Lines of code that take more than one line of the page.
 WRAPPED = """[...document.querySelectorAll('.cell_input pre, .highlight-python pre')]
-    .filter(code => !code.closest('.tag_parameters, .cell_output')).flatMap(code => {
+    .filter(code => !code.closest('.cell_output')).flatMap(code => {
         code.style.whiteSpace = 'pre';
         const wraps = code.scrollWidth > code.clientWidth + 1;
         code.style.whiteSpace = '';
