@@ -79,7 +79,7 @@ def test_no_random_substream_is_a_bare_number():
 
 
 # As in pyproject.toml, which has the rules of style that ruff can hold.
-NOT_YET_HELD_TO_THE_STYLE = ("causalbook.stability.reading", "causalbook.stability.selector")
+NOT_YET_HELD_TO_THE_STYLE = "causalbook.stability.reading"
 
 
 def does_several_things(node):

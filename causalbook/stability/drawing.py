@@ -79,9 +79,10 @@ def figure_of(shown: list[Panel], units: str) -> Figure:
     figure, axes = panels(max(1, len(shown)), across=3, height=2.3)
     axes[0].set_title("No column could be tested")
     key: list[str] = []
-    for axis, (title, blocks, row) in zip(axes, shown, strict=False):
+    for axis, (name, blocks, row) in zip(axes, shown, strict=False):
         _draw(axis, blocks, row)
-        title += f" = {blocks.level.iloc[0]}" if "level" in blocks and blocks.level.iloc[0] else ""
+        level = blocks.level.iloc[0] if "level" in blocks else ""
+        title = f"{name} = {level}" if level else name
         if not _is_legible(title):
             key.append(f"#{len(key) + 1}: {title}")
             title = f"#{len(key)}"

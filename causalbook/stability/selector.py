@@ -31,8 +31,10 @@ class Reservoir:
     """A uniform sample of the stream that remembers its order (reservoir sampling)."""
 
     def __init__(self, size: int, width: int, seed: int) -> None:
-        self.rows, self.position = np.zeros((size, width + 1)), np.zeros(size, np.int64)
-        self.seen, self.rng = 0, np.random.default_rng(seed)
+        self.rows = np.zeros((size, width + 1))  # the features, and then the target
+        self.position = np.zeros(size, np.int64)  # of each row in the stream
+        self.seen = 0
+        self.rng = np.random.default_rng(seed)
         self.labels: dict[str, np.ndarray] | None = None  # the rows' times and groups, if given
         self.classes: list[str] = []
         self.reports: dict[Hashable, Report | None] = {}
@@ -46,16 +48,19 @@ class Reservoir:
         return pd.Index(classes).get_indexer(y).astype(float)
 
     def add(self, X: np.ndarray, y: np.ndarray, labels: dict[str, np.ndarray]) -> None:
+        """Offer more rows. Row t draws a slot from 0 to t, and is kept if that slot exists."""
         if self.seen and set(labels) != set(self.labels or {}):
             raise ValueError("Give time and group with every chunk of rows, or with none.")
-        y, position = self._numbers(y), self.seen + np.arange(len(y))
+        y = self._numbers(y)
+        position = self.seen + np.arange(len(y))
         if np.isnan(y).any():
             raise ValueError("y holds a missing value.")
         drawn = (self.rng.random(len(y)) * (position + 1)).astype(np.int64)
         slot = np.where(position < len(self.rows), position, drawn)
         kept = np.flatnonzero(slot < len(self.rows))[::-1]
         kept = kept[np.unique(slot[kept], return_index=True)[1]]  # the latest claim on a slot wins
-        self.rows[slot[kept]], self.position[slot[kept]] = np.c_[X[kept], y[kept]], position[kept]
+        self.rows[slot[kept]] = np.c_[X[kept], y[kept]]
+        self.position[slot[kept]] = position[kept]
         self.labels = self.labels or {role: np.empty(len(self.rows), object) for role in labels}
         for role, values in labels.items():
             self.labels[role][slot[kept]] = values[kept]
@@ -63,14 +68,17 @@ class Reservoir:
         self.reports.clear()
 
     def table(self, names: list[Any], task: str | None) -> Table:
+        """The sample in the stream's order, ready to be audited."""
         order = np.argsort(self.position[: self.seen])
-        X, y = self.rows[order, :-1], self.rows[order, -1]
+        X = self.rows[order, :-1]
+        y = self.rows[order, -1]
         frame = pd.DataFrame(X).assign(
             y=np.take(self.classes, y.astype(int)) if self.classes else y,
             row=self.position[order],
             **{role: values[order].tolist() for role, values in (self.labels or {}).items()},
         )
-        time, group = "time" if "time" in frame else "row", "group" if "group" in frame else None
+        time = "time" if "time" in frame else "row"
+        group = "group" if "group" in frame else None
         table = load(frame, "y", time, range(len(names)), group=group, task=task)
         given = pd.DataFrame(X, columns=names)
         return replace(
@@ -162,7 +170,8 @@ class StableFeatureSelector(SelectorMixin, BaseEstimator):
         """The latest audit, or ``None`` while ``partial_fit`` has had too few rows to test."""
         check_is_fitted(self)
         if hasattr(self, "sample_"):
-            reports, key = self.sample_.reports, self._key()
+            reports = self.sample_.reports
+            key = self._key()
             if key not in reports:
                 try:
                     reports[key] = self._audit()

@@ -69,7 +69,8 @@ class Table:
 
     def nearest_date(self, row: float) -> int:
         """Where to cut near ``row`` so that no date is split, and neither side is empty."""
-        starts = self.dates[1:-1] if len(self.dates) > 2 else self.dates[:1]
+        inner = self.dates[1:-1]
+        starts = inner if inner.size else self.dates[:1]
         return starts[np.abs(starts - row).argmin()]
 
     def rows(self, span: slice | np.ndarray) -> Self:
