@@ -18,6 +18,9 @@ _FILLED = 0.8  # the share of a row's height that its marks or its band take up
 # Each form of a method, and how far below the middle of its row it is drawn.
 _FORMS = {"as printed": -0.25, "as released": 0.0, "working": 0.25}
 _LEFT_ALONE = 100  # the loss that the strategies are relative to
+# These two were set by eye.
+_WHOLE_PILE = 580  # square points, of a mark that holds all of a method's runs
+_LEAST_NUMBERED = 0.1  # the share of them whose mark has room for a number
 
 
 def _rule_rows(axis: Any, count: int, ends: tuple[float, float]) -> None:
@@ -77,6 +80,36 @@ def dots(
     long = {title: table.melt(by, values) for title, table in tables.items()}
     label = axis_label("accuracy")
     return _marks(long, row=by, x="value", by="variable", label=label, ceiling=ceiling)
+
+
+def _pile_up(axis: Any, x: pd.Series, y: pd.Series, look: dict[str, Any]) -> None:
+    """A mark for each distinct (x, y), whose area is its share of all the runs at that y."""
+    runs = pd.DataFrame({"x": x, "y": y})
+    marks = runs.value_counts().reset_index()  # the largest first, so that none is hidden
+    marks["share"] = marks["count"] / marks.y.map(y.value_counts())
+    style = {"color": look["color"], "marker": look["marker"], "edgecolor": "white", "zorder": 3}
+    axis.scatter(marks.x, marks.y, _WHOLE_PILE * marks.share, linewidth=0.4, **style)
+    axis.scatter([], [], label=look["label"], **style)  # of the usual size, for the legend
+    number = {"color": "white", "fontsize": 7, "weight": "bold", "ha": "center", "va": "center"}
+    for mark in marks[marks.share >= _LEAST_NUMBERED].to_dict("records"):
+        axis.text(mark["x"], mark["y"], mark["count"], **number)
+
+
+def piles(tables: Tables, ceiling: float = CEILING) -> Figure:
+    """As :func:`dots`, for runs that often end alike: those at one whole percent share a mark."""
+    names = list(pd.concat(tables.values()).method.unique())
+    figure, axes = panels(len(tables), height=1.3 + 0.7 * len(names), sharey=True)
+    for axis, (title, table) in zip(axes, tables.items(), strict=True):
+        for number, (value, lane) in enumerate({"seen": -0.23, "unseen": 0.23}.items()):
+            place = table.method.map(names.index) + lane
+            _pile_up(axis, table[value].round(), place, labels.look_of(value, number))
+        labels.mark_ceiling(axis.axvline, ceiling)
+        axis.set(xlabel=axis_label("accuracy"), xlim=(0, 100))
+        set_title(axis, title)
+        _rule_rows(axis, len(names), ends=(0, 100))
+    _name_rows(axes[0], [fill(readable(name), width=22) for name in names])
+    legend(figure, axes)
+    return figure
 
 
 def _bands_and_forms(axis: Any, rows: pd.DataFrame) -> None:
