@@ -113,6 +113,24 @@ def test_an_update_that_is_refused_or_interrupted_changes_nothing(model, rng):
     assert joblib.hash(deepcopy(model)) == before
 
 
+def test_a_short_update_of_the_selector_can_be_retried(rng, monkeypatch):
+    X, y = rng.normal(size=(3000, 3)), rng.integers(2, size=3000)
+    whole = StableFeatureSelector(max_rows=1000).partial_fit(X, y)
+    retried = StableFeatureSelector(max_rows=1000).partial_fit(X[:2000], y[:2000])
+    add = type(retried.sample_).add
+
+    def interrupted(*arguments):
+        add(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(type(retried.sample_), "add", interrupted)
+        retried.partial_fit(X[2000:], y[2000:])
+    retried.partial_fit(X[2000:], y[2000:])
+    assert retried.sample_.seen == 3000
+    np.testing.assert_array_equal(retried.sample_.rows, whole.sample_.rows)
+
+
 class OnAGpu(torch.Tensor):
     """NumPy is refused until the tensor is brought back, as it is on a real one."""
 

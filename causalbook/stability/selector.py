@@ -1,6 +1,7 @@
 """The audit as a scikit-learn feature selector, for streams and pipelines."""
 
 from collections.abc import Hashable
+from copy import copy, deepcopy
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self, TypeAlias
 
@@ -39,6 +40,16 @@ class Reservoir:
         self.classes: list[str] = []
         self.reports: dict[Hashable, Report | None] = {}
 
+    def continued(self) -> Self:
+        """A copy to add to, which shares the slots. If that is interrupted, a retry is exact.
+
+        This one's count and generator stay as they are, so the retry fills the same slots again.
+        """
+        sample = copy(self)
+        sample.rng = deepcopy(self.rng)
+        sample.reports = {}
+        return sample
+
     def _numbers(self, y: np.ndarray) -> np.ndarray:
         if y.dtype.kind in "biuf" or not isinstance(y[0], str):
             return y.astype(float)
@@ -65,7 +76,6 @@ class Reservoir:
         for role, values in labels.items():
             self.labels[role][slot[kept]] = values[kept]
         self.seen += len(y)
-        self.reports.clear()
 
     def table(self, names: list[Any], task: str | None) -> Table:
         """The sample in the stream's order, ready to be audited."""
@@ -160,6 +170,7 @@ class StableFeatureSelector(SelectorMixin, BaseEstimator):
             check_consistent_length(rows, *labels.values())
             if not hasattr(self, "sample_"):
                 self.sample_: Reservoir = Reservoir(self.max_rows, rows.shape[1], self.seed)
+            self.sample_ = self.sample_.continued()
             self.sample_.add(rows, targets, labels)
         return self
 
