@@ -17,6 +17,7 @@ _LABELLED_EQUATION = re.compile(r"\n\$\$ \(([\w-]+)\)")  # the group is its labe
 _EQUATION_REFERENCE = re.compile(r"\{eq\}`([\w-]+)`")
 # The groups are the link's text and the page's file. Any anchor is the site's own, and is dropped.
 _LINK_TO_A_PAGE = re.compile(r"\[([^\[\]]+)\]\((\w+\.(?:md|ipynb))(?:#[\w-]+)?\)")
+_LINK_WITHIN_THE_PAGE = re.compile(r"\[([^\[\]]+)\]\(#[\w-]+\)")  # Jupyter has other anchors
 _WRITTEN_SOLUTION = re.compile(r":::\{admonition\} Solution\n:class: dropdown\n(.*?)\n:::", re.S)
 _EXERCISE = re.compile(r"^\*\*\d+\.\*\* ", re.M)
 _SCAFFOLD = re.compile(r"\s*```python\n(.*?)\n```", re.S)
@@ -66,6 +67,7 @@ def _plain_markdown(
     text = _LABELLED_EQUATION.sub(tag, text)
     text = _EQUATION_REFERENCE.sub(reference, text)
     text = _LINK_TO_A_PAGE.sub(link, text)
+    text = _LINK_WITHIN_THE_PAGE.sub(r"<i>\1</i>", text)
     return _WRITTEN_SOLUTION.sub(r"<details><summary>Solution</summary>\n\n\1\n\n</details>", text)
 
 
