@@ -120,7 +120,7 @@ class Inquiry:
     def _test(
         self, term: int, evidence: CellEvidence, scanned: CellEvidence, alpha: float
     ) -> TermTest:
-        measured = noise.measure(evidence)
+        measured = noise.measure(evidence, self._regression.is_serial or term == LEVEL)
         if self._group is not None:
             regression = self._regression
             x = regression.moving(term)
@@ -152,6 +152,8 @@ class Inquiry:
                 else:
                     scanned = scanned.allowing(accused.knock_on[term])
             tests.append(self._test(term, evidence, scanned, alpha))
+        if len(places.slopes) > 1 and any(test.scan.p_value < alpha for test in tests):
+            tests = self._against_other_levels(name, tests, alpha)
         p_value = min(test.scan.p_value for test in tests) * places.tests
         found = [test for test in tests if test.scan.p_value < alpha]
 
@@ -161,6 +163,23 @@ class Inquiry:
 
         followed = max(found, key=claim, default=None)
         return Finding(p_value, tests, [test.term for test in found], followed)
+
+    def _against_other_levels(
+        self, name: Hashable, tests: list[TermTest], alpha: float
+    ) -> list[TermTest]:
+        """The same tests, with at least the noise that the column's middle level has.
+
+        If every store has good and bad months, one store's are no change in the column.
+        """
+        fit = self._fit(name, with_contributions=False)
+        levels = [fit.evidence(term) for term in self._places[name].slopes]
+        usual = noise.over_levels(levels, self._regression.is_serial)
+        return [
+            test._replace(noise=usual, scan=scan(test.scanned, usual, alpha))
+            if usual.v_iid > test.noise.v_iid
+            else test
+            for test in tests
+        ]
 
     def _with_course(self, finding: Finding) -> Finding:
         test = finding.followed

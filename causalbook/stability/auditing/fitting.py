@@ -17,6 +17,7 @@ from causalbook._support.progress import progress
 from causalbook.stability.auditing.basis import Basis
 from causalbook.stability.auditing.evidence import CellEvidence
 from causalbook.stability.auditing.glm import FREE_SD
+from causalbook.stability.auditing.noise import is_serial
 from causalbook.stability.auditing.timeline import Timeline, cut
 from causalbook.stability.regression import LINEAR, LOGISTIC, Family
 
@@ -264,6 +265,7 @@ class Regression:
         self.loss = loss / self.noise
         self.residual = residual * np.sqrt(inflation) / self.noise
         self.curvature = curvature / self.noise
+        self.is_serial = is_serial(residual)
         own /= self.noise
         cross /= self.noise
         gram /= self.noise

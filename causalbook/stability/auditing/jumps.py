@@ -35,7 +35,8 @@ def is_fault(
 
     The model predicts the rows ``after`` it twice: with the column as it stands, and with it given
     the mean and sd that it had. If the jump is real, the target follows it, and the first
-    is better. The second must be better by a margin that matters, and beyond chance.
+    is better. The second must be better by a margin that matters, and beyond chance. It must
+    also beat the column held at its mean, or all that it shows is that the line cannot extrapolate.
     """
     place = design.parts[name].places[0]
     undone = odd.of(column)[:, 0]
@@ -49,16 +50,19 @@ def is_fault(
 
     gains = []
     loss = 0.0
+    loss_if_held = 0.0
     for contrast in contrasts:
         family = contrast.family
         learnt = _some(contrast, before)
         tried = _some(contrast, after)
         weights = glm.fit(regressors(contrast.rows[learnt], elsewhere), contrast.y[learnt], family)
-        raw, mended = (
+        raw, mended, held = (
             family.losses(regressors(contrast.rows[tried], values) @ weights, contrast.y[tried])
-            for values in (as_it_stands, undone)
+            for values in (as_it_stands, undone, np.zeros_like(undone))
         )
         gains.append(raw - mended)
         loss += mended.sum()
+        loss_if_held += held.sum()
     gain = np.concatenate(gains)
-    return gain.sum() > max(_HARM * loss, _CLEAR * gain.std() * np.sqrt(len(gain)))
+    is_better = gain.sum() > max(_HARM * loss, _CLEAR * gain.std() * np.sqrt(len(gain)))
+    return is_better and loss < loss_if_held

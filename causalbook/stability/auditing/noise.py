@@ -6,6 +6,7 @@ changes are taken out, so that a change cannot pass for noise and hide itself. C
 Vogelsang (2001) show how a test can otherwise lose power as a change grows.
 """
 
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ _KEPT_MEAN = stats.chi2.cdf(stats.chi2.ppf(_KEPT, 1), 3) / _KEPT
 _LARGEST = 16  # times the usual square, which is four sds
 _LAG = 2  # cells: far enough for most noise to fade, and near enough for few changes to lie between
 _BLOCKS = 50  # fewer would measure v_iid too roughly, and count a restless weight as noise
+_CLEAR = 3  # standard errors, by which neighbouring rows must be alike
 _ENOUGH_CELLS = 20  # with fewer, the estimate is drawn toward that of independent rows
 
 
@@ -42,12 +44,12 @@ def step_sums(evidence: CellEvidence) -> tuple[np.ndarray, np.ndarray]:
     return U, V.clip(0) + evidence.floor
 
 
-def _without_clearest_step(evidence: CellEvidence) -> tuple[CellEvidence, np.ndarray, float]:
-    """What is left after the clearest step, that step's shape, and its χ²."""
-    U, V = step_sums(evidence)
-    clearest = np.argmax(U**2 / V)
-    shape = (np.arange(len(evidence.score)) > clearest).astype(float)
-    return evidence.given(shape[None]), shape, U[clearest] ** 2 / V[clearest]
+def _clearest_step(evidences: list[CellEvidence]) -> tuple[np.ndarray, np.ndarray]:
+    """The shape of the step with the largest χ² over all the ``evidences``, and its χ² in each."""
+    chi2 = np.array([U**2 / V for U, V in map(step_sums, evidences)])
+    clearest = chi2.sum(0).argmax()
+    shape = (np.arange(chi2.shape[1] + 1) > clearest).astype(float)
+    return shape, chi2[:, clearest]
 
 
 def _robust_mean(squares: np.ndarray) -> float:
@@ -66,38 +68,73 @@ def _between_blocks(z: np.ndarray, block: int) -> float:
     return _robust_mean((sums[block:] - sums[:-block]) ** 2 / (2 * block))
 
 
-def measure(evidence: CellEvidence) -> Noise:
+def is_serial(residuals: np.ndarray) -> bool:
+    """Whether each row's residual is like the last one's: their correlation has an sd of 1 / √n."""
+    products = residuals[1:] @ residuals[:-1]
+    return bool(products * np.sqrt(len(residuals)) > _CLEAR * (residuals @ residuals))
+
+
+def measure(evidence: CellEvidence, rows_are_serial: bool = True) -> Noise:
+    """The noise of one quantity."""
+    return over_levels([evidence], rows_are_serial)
+
+
+def over_levels(evidences: list[CellEvidence], rows_are_serial: bool) -> Noise:
+    """The median noise of a column's levels, after the two clearest steps that they share.
+
+    Steps of its own would take much of a wandering level's noise for change. But a real change in
+    the column has one date for all the levels.
+    """
+    left = evidences
+    explained = np.zeros(len(evidences))
+    for _ in range(2):  # the second may end a spell
+        shape, chi2 = _clearest_step(left)
+        left = [each.given(shape[None]) for each in left]
+        explained += chi2
+    noises = sorted(map(_long_run, left, explained, repeat(rows_are_serial)))
+    return noises[(len(noises) - 1) // 2]
+
+
+def _long_run(left: CellEvidence, explained: float, rows_are_serial: bool) -> Noise:
     """The long-run variance of the cells' scores, if their noise is autoregressive of order 1.
 
+    ``left`` is the evidence without its steps, and ``explained`` is their χ².
     Let z be each cell's standardised score, and γ(h) half the mean of (z[k + h] − z[k])². Then
 
         v_iid = s (1 + ρ) / (1 − ρ),    ρ = 1 − γ(1) / s,
 
     where s is the variance of z. It is at least what the rows' own scatter implies, and at least
     γ(2), which is larger if the rows of a cell share a shock. Noise that lasts makes neighbours
-    too alike, so that γ(1) falls short of s. Noise may outlast that model, so v_iid is never less
-    than what short blocks of cells show.
+    too alike, so that γ(1) falls short of s.
+
+    Between cells, a restless weight looks like noise that lasts. The rows tell the two apart. If
+    they are serial, their noise may outlast that model, so v_iid is never less than what short
+    blocks of cells show. If they are not, γ(2) counts only beyond its standard error.
     """
-    left, _, first = _without_clearest_step(evidence)
-    left, _, second = _without_clearest_step(left)  # which may end a spell
     variances = left.covariance.diagonal()
-    is_informed = variances > np.sqrt(evidence.floor * variances.max(initial=0))
+    is_informed = variances > np.sqrt(left.floor * variances.max(initial=0))
     if is_informed.sum() <= _LAG:
-        return Noise(1.0, evidence.rows)
+        return Noise(1.0, left.rows)
     z = left.score[is_informed] / np.sqrt(variances[is_informed])
 
     # The rows' scatter holds the changes too, so their share of it is taken off.
-    scatter = evidence.squares.sum() / (evidence.information.sum() + evidence.floor)
-    by_rows = max(min(1, scatter) - (first + second) / evidence.rows, min(scatter, np.mean(z**2)))
-    variance = max(by_rows, _robust_mean((z[_LAG:] - z[:-_LAG]) ** 2 / 2))
+    scatter = left.squares.sum() / (left.information.sum() + left.floor)
+    by_rows = max(min(1, scatter) - explained / left.rows, min(scatter, np.mean(z**2)))
+    doubt = 1 + np.sqrt(3 / len(z))  # one standard error of γ
+    by_cells = _robust_mean((z[_LAG:] - z[:-_LAG]) ** 2 / 2)
+    variance = max(by_rows, by_cells if rows_are_serial else by_cells / doubt)
     # γ(1) is raised by its standard error, so that chance is not taken for noise that lasts.
-    neighbours = np.mean(np.diff(z) ** 2 / 2) * (1 + np.sqrt(3 / len(z)))
-    rho = np.clip(1 - neighbours / (variance + evidence.floor), 0, 1 - 2 / len(z))
+    neighbours = np.mean(np.diff(z) ** 2 / 2) * doubt
+    rho = np.clip(1 - neighbours / (variance + left.floor), 0, 1 - 2 / len(z))
     lasting = (1 + rho) / (1 - rho)
 
+    long_run = variance * lasting
+    block = 1
+    if rows_are_serial:
+        block = max(1, len(z) // _BLOCKS)
+        long_run = max(long_run, _between_blocks(z, block))
     # The scan's sandwich has already allowed for rows that are noisier than the model expects.
-    block = max(1, len(z) // _BLOCKS)
-    measured = max(1, max(variance * lasting, _between_blocks(z, block)) / max(1, scatter))
+    measured = max(1, long_run / max(1, scatter))
     trust = min(1, len(z) / _ENOUGH_CELLS)
     freedom = 2 / 3 * max(len(z), _ENOUGH_CELLS)  # as γ has a variance of 3 / K
     freedom /= min(max(lasting, block), measured)  # and cells that are alike count as one
@@ -120,7 +157,8 @@ def over_groups(
     Only the part above 1 rests on the groups, so only that part lowers the degrees of freedom
     (Satterthwaite's rule). The last four arguments have a value for each row.
     """
-    left, shape, _ = _without_clearest_step(evidence)
+    shape, _ = _clearest_step([evidence])
+    left = evidence.given(shape[None])
     f = evidence.centred(shape)
     # The rows' scores are moved, each by its share, to add up to what is left in their cell.
     shortfall = (left.score - np.bincount(cell, scores)) / (evidence.information + evidence.floor)

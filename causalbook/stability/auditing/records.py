@@ -112,8 +112,8 @@ def stuck(column: pd.Series, timeline: Timeline, alpha: float) -> Record | None:
 
 def _levels_that_rest(
     column: pd.Series, terms: LevelTerms, timeline: Timeline, alpha: float
-) -> Iterator[tuple[str, Record]]:
-    """Each common level that is absent in one stretch, at whose ends it comes or goes at once."""
+) -> Iterator[tuple[str, Record, list[Step]]]:
+    """Each common level that is absent in a stretch; that stretch; and its comings and goings."""
     places = terms.places(column)
     for place, label in enumerate(terms.labels[: len(terms.levels)]):
         is_level = np.where(column.isna(), np.nan, places == place)
@@ -124,13 +124,14 @@ def _levels_that_rest(
         if course is not None and course.kind in ("step", "spell"):
             record, _ = _stretch(course, highest=False)
             if not np.nansum(is_level[record.rows(timeline, doubtful=False)]):
-                yield label, record
+                yield label, record, course.main
 
 
 def levels(column: pd.Series, terms: LevelTerms, timeline: Timeline, alpha: float) -> Record | None:
     """Levels that come and go. It is a fault if one goes just as another comes, and only once."""
-    rests = dict(_levels_that_rest(column, terms, timeline, alpha))
-    events = [(label, step) for label, record in rests.items() for step in record.steps]
+    resting = list(_levels_that_rest(column, terms, timeline, alpha))
+    rests = {label: record for label, record, _ in resting}
+    events = [(label, step) for label, _, steps in resting for step in steps]
     swaps = [
         (gone, went, new)
         for gone, went in events
@@ -140,8 +141,9 @@ def levels(column: pd.Series, terms: LevelTerms, timeline: Timeline, alpha: floa
         and came.earliest <= went.latest
     ]
     if swaps:
-        gone, went, new = max(swaps, key=lambda swap: -swap[1].size)
-        is_once = all(s.earliest <= went.latest and went.earliest <= s.latest for _, s, _ in swaps)
+        gone, went, new = min(swaps, key=lambda swap: (swap[1].at, swap[1].size))
+        # A swap that is later undone still counts as one.
+        is_once = all(step.earliest <= went.latest or back == gone for _, step, back in swaps)
         words = f"has the level {new} in place of {gone}"
         return rests[gone]._replace(kind="relabelled" if is_once else None, words=words)
     if not events:

@@ -57,7 +57,6 @@ def test_units_order_and_shuffled_rows_change_nothing(seed, scale, shift):
         (lambda n, rng: rng.permutation(n), "identifier"),
         (lambda n, rng: [f"order {i}" for i in range(n)], "identifier"),
         (lambda n, rng: np.linspace(0, 1, n) + 1e-3 * rng.normal(size=n), "time"),
-        (lambda n, rng: [f"season {i // 300}" for i in range(n)], "time"),
         (lambda n, rng: pd.date_range("2020", periods=n), "time"),
         (lambda n, rng: ["oops", *map(str, rng.random(n - 1))], "holds 'oops'"),
         (lambda n, rng: rng.choice(["1,234", "12"], n), "decimal comma"),

@@ -234,3 +234,16 @@ def test_a_fault_in_a_table_with_few_dates(name, month, rng):
     spoilt = frame.assign(b=frame.b.mask(frame.month >= month, spoil(frame.b)))
     row = audit(spoilt, time="month").table.loc["b"]
     assert (row.change, row.changed_at) == (kind, month)
+
+
+def test_levels_that_follow_one_another_are_no_fault(rng):
+    report = audit(table(rng).assign(season=[f"season {row // 300}" for row in ROW]))
+    assert report.table.verdict["season"] in ("inconclusive", "untestable")
+
+
+def test_a_level_that_is_renamed_for_a_while_is_a_fault(rng):
+    road = pd.Series(rng.choice(["ring", "lane", "street"], N))
+    road[(road == "ring") & (ROW >= 1000) & (ROW < 1800)] = "orbital"
+    row = audit(table(rng).assign(road=road)).table.loc["road"]
+    assert row.change == "relabelled" and "orbital in place of ring" in row.note
+    assert [row.changed_at, row.ended_at] == pytest.approx([1000, 1800], abs=40)
