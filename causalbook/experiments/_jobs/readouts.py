@@ -125,10 +125,12 @@ def linear_test(seed: int, problem: str, environments: int) -> pd.DataFrame:
     """
     train, test = linear_tests.problem(problem, environments, seed=seed)
     is_even = np.arange(len(test.y)) % 2 == 0
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of drift it left
+        stable_readout = StableReadout().fit(*train)
     models = {
         "erm": LogisticRegression().fit(train.X, train.y),
         "plain_readout": StableReadout(alpha=0).fit(*train),
-        "stable_readout": StableReadout().fit(*train),
+        "stable_readout": stable_readout,
         "oracle": StableReadout(alpha=0).fit(test.X[is_even], test.y[is_even]),
     }
     errors = [1 - model.score(test.X[~is_even], test.y[~is_even]) for model in models.values()]
